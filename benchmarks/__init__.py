@@ -1,0 +1,1 @@
+"""Benchmarks of return and speed. See docs/results.md."""

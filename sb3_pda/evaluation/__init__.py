@@ -1,0 +1,1 @@
+"""Policy evaluation: the window of recent rollouts, the critic and the advantages."""

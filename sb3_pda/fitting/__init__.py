@@ -1,0 +1,1 @@
+"""Fitting networks to targets, and the running statistics that keep them well scaled."""

@@ -1,0 +1,1 @@
+"""Acting in the environment."""

@@ -1,0 +1,1 @@
+"""What the score means for each kind of action, and the networks that hold it."""
