@@ -1,0 +1,41 @@
+"""The settings of PDA and PMD that depend on the task, and those of the published algorithm."""
+
+from typing import Any
+
+TRANSITIONS = 2048  # in one iteration, whatever the number of envs
+LEAST_STEPS = 32  # of each env in one iteration
+
+FOR_VECTORS: dict[str, Any] = {
+    "learning_rate": 1e-3,
+    "gradient_steps": 32,
+    "critic_learning_rate": 3e-3,
+    "critic_gradient_steps": 32,
+    "window": 4,
+    "batch_size": 512,
+}
+# A convolutional network makes each pass dear, so these make fewer passes than PPO's ten epochs.
+FOR_IMAGES: dict[str, Any] = {
+    "learning_rate": 3e-4,
+    "gradient_steps": 32,
+    "critic_learning_rate": 5e-4,
+    "critic_gradient_steps": 16,
+    "window": 2,
+    "batch_size": 128,
+}
+
+PAPER_TRANSITIONS = 1024
+FROM_PAPER: dict[str, Any] = {
+    "gamma": 0.99,
+    "gae_lambda": 1.0,
+    "window": 1,
+    "batch_size": 64,
+    "learning_rate": 1e-3,
+    "gradient_steps": 160,  # ten epochs
+    "critic_learning_rate": 1e-3,
+    "critic_gradient_steps": 80,
+    "max_grad_norm": 1.0,
+    "normalize_advantage": False,
+    "curiosity": False,
+    "cap_freak_rewards": False,
+}
+PAPER_POLICY: dict[str, Any] = {"normalize_observations": False, "normalize_values": False, "ortho_init": True}

@@ -1,0 +1,123 @@
+"""Running statistics that are folded into a layer whenever they change, so that the function stays the same."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch as th
+from torch import nn
+
+from sb3_pda import distributed
+from sb3_pda.prox.arrays import Array, Reader, as_numpy, cast, clip, like
+
+CLIP = 10.0
+LARGEST_FOLD = 10.0  # a weight that grew more than this would saturate the network
+
+
+def spread(mean: Array, variance: Array) -> Array:
+    """The standard deviation, or 0 where it is only rounding."""
+    std = np.sqrt(variance)
+    return np.where(std > 1e-12 * np.abs(mean), std, 0.0)
+
+
+def mix(old: tuple[Array, Array], new: tuple[Array, Array], weight: float) -> tuple[Array, Array]:
+    """The mean and variance of a mixture in which ``new`` has ``weight``."""
+    gap = new[0] - old[0]
+    return old[0] + weight * gap, (1 - weight) * (old[1] + weight * gap**2) + weight * new[1]
+
+
+class Standardizer(nn.Module):
+    """
+    Centres and scales one Box observation, in float64 and with no epsilon, so that its units do not matter.
+
+    :param foldable: Whether linear layers read it. If not, the first statistics are kept, and nothing is clipped.
+    """
+
+    count: th.Tensor
+    mean: th.Tensor
+    variance: th.Tensor
+    gain: th.Tensor  # 1/std, or 1 for a constant
+
+    def __init__(self, size: int, foldable: bool) -> None:
+        super().__init__()
+        self.foldable = foldable
+        self.register_buffer("count", th.zeros((), dtype=th.float64))
+        self.register_buffer("mean", th.zeros(size, dtype=th.float64))
+        self.register_buffer("variance", th.zeros(size, dtype=th.float64))
+        self.register_buffer("gain", th.ones(size, dtype=th.float64))
+
+    def bind(self, read: Reader, dtype: str) -> Callable[[Array], Array]:
+        mean, gain, size = read(self.mean), read(self.gain), len(self.mean)
+
+        def standardize(observations: Array) -> Array:
+            standard = (observations.reshape(-1, size) - mean) * gain
+            return cast(clip(standard, -CLIP, CLIP) if self.foldable else standard, dtype)
+
+        return standardize
+
+    @th.no_grad()
+    def update(self, observations: np.ndarray, readers: Sequence[tuple[th.Tensor, th.Tensor]]) -> None:
+        """Take in a batch, and compensate in each (weight columns, bias) of ``readers``."""
+        count, rows = float(self.count), distributed.average(len(observations))
+        if count and not self.foldable:
+            return
+        old_mean, old_variance, old_gain = (as_numpy(buffer) for buffer in (self.mean, self.variance, self.gain))
+        mean, variance = distributed.moments(observations.reshape(len(observations), -1))
+        if count:
+            mean, variance = mix((old_mean, old_variance), (mean, variance), rows / (count + rows))
+        std = spread(mean, variance)
+        gain = 1 / np.where(std > 0, std, 1.0)
+        if count:
+            trusted = std <= LARGEST_FOLD * spread(old_mean, old_variance)
+            factor, shift = trusted * old_gain / gain, trusted * (mean - old_mean) * old_gain
+        else:  # the first weights were drawn for standardised inputs; a constant's would only wait to do harm
+            factor, shift = std > 0, np.zeros_like(mean)
+        for weight, bias in readers:
+            bias += weight @ like(shift, weight)
+            weight *= like(factor, weight)
+        self.count += rows
+        for buffer, value in ((self.mean, mean), (self.variance, variance), (self.gain, gain)):
+            buffer.copy_(like(value, buffer))
+
+
+class ValueScale(nn.Module):
+    """V = mean + std·output. It starts with std 0, so that an untrained critic has no opinion in any units."""
+
+    count: th.Tensor
+    mean: th.Tensor
+    std: th.Tensor
+
+    def __init__(self, adaptive: bool) -> None:
+        super().__init__()
+        self.adaptive = adaptive
+        for name in ("count", "mean", "std"):
+            self.register_buffer(name, th.zeros((), dtype=th.float64))
+        self.reset()
+
+    def reset(self) -> None:
+        self.count.zero_()
+        self.mean.zero_()
+        self.std.fill_(0.0 if self.adaptive else 1.0)
+
+    def apply_to(self, outputs: th.Tensor) -> th.Tensor:
+        return self.mean + self.std * outputs.double()
+
+    def guess(self, rewards: np.ndarray, terminated: np.ndarray, gamma: float) -> None:
+        """Until targets have varied, take the value that a constant critic would converge to."""
+        if self.adaptive and not self.count:
+            ending = 1 - gamma * (1 - distributed.average(terminated.mean()))
+            self.mean.fill_(distributed.moments(rewards.ravel())[0] / max(ending, 1e-6))
+
+    @th.no_grad()
+    def update(self, targets: np.ndarray, layer: nn.Module) -> None:
+        """Mix in a batch of value targets, and compensate in the critic's last ``layer``."""
+        if not self.adaptive:
+            return
+        old_mean, old_std, weight = float(self.mean), float(self.std), max(1 / (float(self.count) + 1), 0.05)
+        mean, variance = mix((old_mean, old_std**2), distributed.moments(targets.ravel()), weight)
+        std = float(spread(mean, variance))
+        if std:
+            layer.weight.mul_(old_std / std)  # type: ignore[operator]
+            layer.bias.mul_(old_std / std).add_((old_mean - mean) / std)  # type: ignore[operator]
+            self.count += 1
+            self.mean.fill_(mean)
+            self.std.fill_(std)

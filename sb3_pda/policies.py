@@ -1,0 +1,365 @@
+"""The policies. There is no actor: a network holds the running sum, and acting solves the prox problem on it."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from stable_baselines3.common.utils import get_device, is_vectorized_observation
+from torch import nn
+
+from sb3_pda.evaluation.rewards import RewardHistory
+from sb3_pda.fitting.descent import GradientFitter
+from sb3_pda.fitting.regression import Fitter
+from sb3_pda.fitting.statistics import ValueScale
+from sb3_pda.ppo_arguments import refuse_unknown
+from sb3_pda.prox.arrays import as_is, as_numpy, refuse_export
+from sb3_pda.prox.distributions import Distribution
+from sb3_pda.prox.maps import Prox, make_prox
+from sb3_pda.prox.penalty import ActionPenalty
+from sb3_pda.prox.sets import ActionSet
+from sb3_pda.rollout.actor import Actor
+from sb3_pda.rollout.checks import check_finite
+from sb3_pda.rollout.noise import TorchNoise
+from sb3_pda.saving import plain_data
+from sb3_pda.saving.files import replacing
+from sb3_pda.scores.build import build_head
+from sb3_pda.scores.codec import ActionCodec
+from sb3_pda.scores.features import FixedFeatures, Identity
+from sb3_pda.scores.head import Context
+from sb3_pda.scores.network import Network
+from sb3_pda.scores.observations import (
+    ExtractorEncoder,
+    FlatEncoder,
+    Observations,
+    apply,
+    check_observation_space,
+    check_states,
+    count_rows,
+    has_image,
+)
+from sb3_pda.scores.reference import Reference, freeze
+from sb3_pda.scores.running_sum import RunningSum
+from sb3_pda.scores.sb3_distribution import ActionDistribution
+from sb3_pda.validation import choice, flag, instance, integer, number, subclass
+
+
+def constructor_arguments(cls: type) -> set[str]:
+    """The named arguments of ``cls`` and of the bases in this package to which it passes the rest."""
+    own = [base for base in cls.__mro__ if not base.__module__.startswith(("stable_baselines3", "torch"))]
+    parameters = (p for base in own for p in inspect.signature(base.__init__).parameters.values())  # type: ignore[misc]
+    return {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)} - {"self"}
+
+
+class ProxPolicy(BasePolicy):
+    """
+    ``MlpPolicy``, and the base of the other policies.
+
+    :param net_arch: Hidden widths, for both networks or as ``dict(pi=[...], vf=[...])``, where ``pi`` is the score's
+    :param activation_fn: Tanh and ReLU run on the fast path
+    :param ortho_init: Whether hidden weights start orthogonal instead of N(0, 1/fan_in)
+    :param log_std_init: ln σ₀ in half-widths of the box. By default the start policy's, or else ln 0.5.
+    :param curvature: "diagonal" or "full", for Box actions
+    :param share_features_extractor: Whether the score and the critic train one extractor or one each
+    :param normalize_observations: Whether Box observations are standardised
+    :param normalize_values: Whether the critic predicts standardised values
+    :param prox: Set by the algorithm, as are ``action_set``, ``penalty`` and ``start_policy``
+    """
+
+    default_extractor: type[BaseFeaturesExtractor] = FlattenExtractor
+    dtype = "float32"
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule = BasePolicy._dummy_schedule,
+        net_arch: Sequence[int] | dict[str, Sequence[int]] | None = None,
+        activation_fn: type[nn.Module] = nn.Tanh,
+        ortho_init: bool = False,
+        log_std_init: float | None = None,
+        curvature: str = "diagonal",
+        features_extractor_class: type[BaseFeaturesExtractor] | None = None,
+        features_extractor_kwargs: dict[str, Any] | None = None,
+        share_features_extractor: bool = False,
+        normalize_images: bool = True,
+        normalize_observations: bool = True,
+        normalize_values: bool = True,
+        optimizer_class: type[th.optim.Optimizer] = th.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+        prox: str | Prox = "entropy",
+        action_set: ActionSet | None = None,
+        penalty: ActionPenalty | None = None,
+        start_policy: Any = None,
+        **unknown: Any,
+    ) -> None:
+        arguments = dict(locals())
+        refuse_unknown("`policy_kwargs`", unknown, constructor_arguments(type(self)))
+        check_observation_space(observation_space)
+        extractor = features_extractor_class or self.default_extractor
+        if subclass("optimizer_class", optimizer_class, th.optim.Optimizer, "torch.optim.Adam") is th.optim.Adam:
+            optimizer_kwargs = {"betas": (0.9, 0.99), "fused": True} | (optimizer_kwargs or {})
+        super().__init__(
+            observation_space,
+            action_space,
+            subclass("features_extractor_class", extractor, BaseFeaturesExtractor, "NatureCNN"),
+            dict(features_extractor_kwargs or {}),
+            normalize_images=flag("normalize_images", normalize_images),
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )
+        self.has_image = has_image(observation_space, self.normalize_images)
+        self.net_arch = _read_net_arch(self._default_net_arch() if net_arch is None else net_arch)
+        self.activation_fn = subclass("activation_fn", activation_fn, nn.Module, "torch.nn.ReLU")
+        self.ortho_init = flag("ortho_init", ortho_init)
+        self.share_features_extractor = flag("share_features_extractor", share_features_extractor)
+        self.codec = ActionCodec(action_space)
+        self.start = None
+        if start_policy is not None:
+            arguments["start_policy"] = source = freeze("start_policy", start_policy)
+            self.start = Reference("start_policy", source, observation_space, self.codec)
+        if action_set is not None:
+            instance("action_set", action_set, ActionSet, "Simplex() or Projection(function)")
+        self.reads_raw_observations = action_set is not None and action_set.uses_observations
+        full = choice("curvature", curvature, {"diagonal": False, "full": True})
+        self.head = build_head(self.codec, make_prox(prox), self._log_std(log_std_init), full, action_set, penalty)
+        self.running_sum = RunningSum()
+        self.value_scale = ValueScale(flag("normalize_values", normalize_values))
+        self.reward_history = RewardHistory()
+        self._build_networks(flag("normalize_observations", normalize_observations))
+        score_parameters = [*self.score_net.parameters(), *self.head.parameters()]
+        self.optimizer, self.critic_optimizer = (
+            optimizer_class(parameters, lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
+            for parameters in (score_parameters, self.value_net.parameters())
+        )
+        self._arguments = {
+            name: arguments[name] for name in sorted(constructor_arguments(ProxPolicy) - {"lr_schedule"})
+        }
+
+    def _default_net_arch(self) -> list[int]:
+        return [] if self.features_extractor_class is NatureCNN else [64, 64]
+
+    def _log_std(self, log_std_init: float | None) -> np.ndarray:
+        if log_std_init is None and self.start is not None:
+            return self.start.typical_log_std
+        log_std = math.log(0.5) if log_std_init is None else number("log_std_init", log_std_init, -20, 20)
+        return np.full(self.codec.n_continuous, log_std)
+
+    def _make_extractors(self) -> tuple[BaseFeaturesExtractor, BaseFeaturesExtractor]:
+        try:
+            first = self.make_features_extractor()
+        except AssertionError as error:
+            raise ValueError(
+                f"{self.features_extractor_class.__name__} cannot read {self.observation_space}. Use 'CnnPolicy' for "
+                f"images, 'MultiInputPolicy' for a Dict, and 'MlpPolicy' otherwise. It says: {error}"
+            ) from error
+        return first, first if self.share_features_extractor else self.make_features_extractor()
+
+    def _build_networks(self, standardize: bool) -> None:
+        extractors, space = self._make_extractors(), self.observation_space
+        flatteners = (FlattenExtractor, CombinedExtractor)
+        only_flatten = [isinstance(e, Identity) or (type(e) in flatteners and not self.has_image) for e in extractors]
+        self.encoder: FlatEncoder | ExtractorEncoder
+        if all(only or isinstance(e, FixedFeatures) for only, e in zip(only_flatten, extractors, strict=True)):
+            foldable = type(extractors[0]) in flatteners
+            self.encoder = FlatEncoder(space, standardize and not self.has_image, foldable, self.dtype)
+        else:
+            # An extractor with nothing to train was made for the observations as they are.
+            trainable = any(parameter.requires_grad for parameter in extractors[0].parameters())
+            self.encoder = ExtractorEncoder(space, standardize and trainable, self.normalize_images)
+            only_flatten = [False, False]
+        score_gains = self.head.output_gains()
+        if self.start is not None:
+            score_gains = [gain if gain == 1 else 0.0 for gain in score_gains]
+        networks = []
+        for extractor, only, role, gains in zip(
+            extractors, only_flatten, ("pi", "vf"), (score_gains, [0.1]), strict=True
+        ):
+            sizes = [int(extractor.features_dim), *self.net_arch[role], len(gains)]
+            network = Network(
+                sizes, self.activation_fn, gains, only and isinstance(space, spaces.Discrete), self.ortho_init
+            )
+            network.extractor = None if only else extractor
+            if isinstance(self.encoder, ExtractorEncoder):
+                network.preprocess = self.encoder.preprocess
+            networks.append(network)
+        self.score_net, self.value_net = networks
+        self.features_dim = extractors[0].features_dim
+        # SB3's names for them. The networks own the modules, so these stay out of the state dict.
+        vars(self).update(features_extractor=extractors[0], pi_features_extractor=extractors[0])
+        vars(self).update(vf_features_extractor=extractors[1])
+
+    @property
+    def acts_through_subclass(self) -> bool:
+        """Whether a subclass has its own way to choose actions, which the NumPy path must not bypass."""
+        return type(self).forward is not ProxPolicy.forward or type(self)._predict is not ProxPolicy._predict
+
+    def fitter(self, network: Network, steps: int, batch_size: int, max_grad_norm: float | None, rng: Any) -> Fitter:
+        """What fits ``network``, which is ``score_net`` or ``value_net``, to targets."""
+        optimizer = self.optimizer if network is self.score_net else self.critic_optimizer
+        return GradientFitter(network, optimizer, steps, batch_size, max_grad_norm, rng)
+
+    def fit_bytes(self, rows: int) -> int:
+        """The memory that a fit on ``rows`` transitions needs, beyond the transitions themselves."""
+        return 6 * 4 * rows * self.head.n_outputs
+
+    def observe(self, observations: Observations) -> None:
+        """Update the observation statistics, leaving the score and the values as they are."""
+        self.encoder.update(observations, [self.score_net.layers[0], self.value_net.layers[0]])
+
+    def encode(self, obs: PyTorchObs) -> Observations:
+        """The inputs of both networks."""
+        return self.encoder.bind(as_is)(obs)
+
+    def start_outputs(self, obs: Observations) -> th.Tensor | None:
+        """The start policy's outputs, to which the network's are added."""
+        return None if self.start is None else self.head.imitate(self.start.opinion(obs, self.score_net.matrix))
+
+    def solve(self, outputs: th.Tensor, context: Context) -> Distribution:
+        """The prox: from outputs to the distribution of flat actions."""
+        return self.head.prox(as_is, self.running_sum)(outputs, context)
+
+    def scores(self, obs: Any) -> th.Tensor:
+        """
+        The running sum on a batch of tensors, or on observations as ``predict`` takes them.
+
+        Finite actions have a score for each choice. Box actions have the point at which the score peaks, in half-widths
+        from the centre. With an averaging step rule, the prox multiplies the score by exp(running_sum.log_scale).
+        """
+        is_tensor = isinstance(next(iter(obs.values())) if isinstance(obs, dict) else obs, th.Tensor)
+        obs = obs if is_tensor else self.obs_to_tensor(obs)[0]
+        outputs, start = self.score_net(self.encode(obs)), self.start_outputs(obs)
+        return outputs if start is None else outputs + start
+
+    def get_distribution(self, obs: PyTorchObs, action_masks: Any = None) -> ActionDistribution:
+        outputs, masks, raw = self.scores(obs), action_masks, None
+        if masks is not None:
+            if not (th.compiler.is_exporting() or th.jit.is_tracing()):
+                masks = self.codec.read_masks(masks, len(outputs))
+            masks = th.as_tensor(masks, device=outputs.device).bool()
+        if self.reads_raw_observations:
+            refuse_export("an action set")
+            raw = apply(as_numpy, obs)
+        return ActionDistribution(self.solve(outputs, Context(masks, raw)), self.head, self.codec, outputs)
+
+    def predict_values(self, obs: PyTorchObs) -> th.Tensor:
+        return self.value_scale.apply_to(self.value_net(self.encode(obs))).float()
+
+    def forward(
+        self, obs: PyTorchObs, deterministic: bool = False, action_masks: Any = None
+    ) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
+        """Unclipped actions, values and log-probabilities, as from SB3's ``ActorCriticPolicy``."""
+        distribution = self.get_distribution(obs, action_masks)
+        actions = distribution.get_actions(deterministic)
+        return actions, self.predict_values(obs), distribution.log_prob(actions)
+
+    def evaluate_actions(
+        self, obs: PyTorchObs, actions: th.Tensor, action_masks: Any = None
+    ) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
+        """Values, log-probabilities and entropy."""
+        distribution = self.get_distribution(obs, action_masks)
+        return self.predict_values(obs), distribution.log_prob(actions), distribution.entropy()
+
+    def _predict(self, observation: PyTorchObs, deterministic: bool = False, **masks: Any) -> th.Tensor:
+        return self.forward(observation, deterministic, **masks)[0]
+
+    def predict(
+        self,
+        observation: np.ndarray | dict[str, np.ndarray],
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+        raw_observation: Any = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """
+        Solve the prox problem for one observation or a batch, and return members of the action space.
+
+        :param action_masks: True for each allowed choice, as for ``MaskablePPO``
+        :param raw_observation: What the action set reads, if ``observation`` has been normalised
+        """
+        if self.training:
+            self.set_training_mode(False)
+        obs, is_batch = self._as_batch(observation)
+        rows, raw = count_rows(obs), None
+        if self.reads_raw_observations:
+            raw = obs if raw_observation is None else self._as_batch(raw_observation)[0]
+        context = Context(None if action_masks is None else self.codec.read_masks(action_masks, rows), raw)
+        actor = Actor(self, rows)
+        noise = None if deterministic else as_numpy(actor.head.noise(TorchNoise(), (rows,)))
+        flat, distribution = actor.choose(obs, context, noise)
+        check_finite("action", flat)
+        actions = actor.to_env(flat, distribution, context)
+        return (actions if is_batch else actions[0] if self.codec.is_nested else actions[0, ...]), state
+
+    def _as_batch(self, observation: Any) -> tuple[Observations, bool]:
+        if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
+            raise ValueError(
+                "`predict` got an (observation, info) tuple. You are probably mixing Gym API with SB3 VecEnv API: "
+                "write `obs, info = env.reset()` for a Gymnasium env, and `obs = vec_env.reset()` for a VecEnv."
+            )
+        space = self.observation_space
+        if self.has_image or isinstance(observation, dict):
+            tensors, is_batch = self.obs_to_tensor(observation)
+            obs = apply(as_numpy, tensors)
+        else:
+            obs = np.asarray(observation)
+            is_batch = is_vectorized_observation(obs, space)
+            obs = obs if is_batch else obs[None]
+        check_finite("observation", obs)
+        check_states(obs, space)
+        return obs, is_batch
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return dict(self._arguments)
+
+    def save(self, path: Any) -> None:
+        """Save the policy alone. A failure leaves an earlier file whole."""
+        saved = {"state_dict": self.state_dict(), "data": plain_data.encode(self._get_constructor_parameters())}
+        with replacing(path) as file:
+            th.save(saved | {"format_version": plain_data.FORMAT_VERSION}, file, pickle_module=plain_data.Pickle)
+
+    @classmethod
+    def load(cls, path: Any, device: th.device | str = "auto") -> Any:
+        """Load what ``save`` wrote. This unpickles, so load only files that you trust."""
+        saved = th.load(path, map_location="cpu", weights_only=False)
+        plain_data.check_version(saved.get("format_version"), path)
+        policy = cls(**plain_data.decode(saved["data"]))
+        policy.load_state_dict(saved["state_dict"])
+        return policy.to(policy.fastest_device(device))
+
+    def fastest_device(self, device: th.device | str) -> th.device:
+        """Resolve "auto": a GPU pays for its latency only on images and on networks of a million weights."""
+        weights = sum(layer.weight.numel() for layer in self.modules() if isinstance(layer, nn.Linear))
+        return get_device("cpu" if device == "auto" and not (self.has_image or weights > 1e6) else device)
+
+
+class CnnPolicy(ProxPolicy):
+    """For images, with SB3's ``NatureCNN``."""
+
+    default_extractor = NatureCNN
+
+
+class MultiInputPolicy(ProxPolicy):
+    """For Dict observations, with SB3's ``CombinedExtractor``."""
+
+    default_extractor = CombinedExtractor
+
+
+MlpPolicy = ProxPolicy
+
+
+def _read_net_arch(net_arch: Any) -> dict[str, list[int]]:
+    arch = (
+        net_arch[0] if isinstance(net_arch, list) and len(net_arch) == 1 and isinstance(net_arch[0], dict) else net_arch
+    )
+    arch = arch if isinstance(arch, dict) else {"pi": arch, "vf": arch}
+    if not arch.keys() <= {"pi", "vf"} or not all(isinstance(x, list | tuple | np.ndarray) for x in arch.values()):
+        raise ValueError(f"`net_arch` is {net_arch!r}. Pass a list such as [64, 64], or dict(pi=[...], vf=[...]).")
+    return {role: [integer("net_arch", width) for width in arch.get(role, [])] for role in ("pi", "vf")}

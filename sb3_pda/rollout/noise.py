@@ -1,0 +1,47 @@
+"""Sources of the standard noise that turns a distribution into an action."""
+
+import math
+
+import numpy as np
+import torch as th
+
+
+class NumpyNoise:
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+
+    def normal(self, shape: tuple[int, ...]) -> np.ndarray:
+        return self.rng.standard_normal(shape, dtype=np.float32)
+
+    def gumbel(self, shape: tuple[int, ...]) -> np.ndarray:
+        return -np.log(self.rng.standard_exponential(shape, dtype=np.float32) + np.float32(1e-30))
+
+
+class CorrelatedNoise(NumpyNoise):
+    """Normal noise that follows x ← ρ·x + √(1 − ρ²)·ε along the first axis, and from one call to the next."""
+
+    def __init__(self, rng: np.random.Generator, correlation: float) -> None:
+        super().__init__(rng)
+        self.correlation = correlation
+        self.last: np.ndarray | None = None
+
+    def normal(self, shape: tuple[int, ...]) -> np.ndarray:
+        noise, fresh = super().normal(shape), math.sqrt(1 - self.correlation**2)
+        for step in noise:
+            if self.last is not None:
+                step[...] = self.correlation * self.last + fresh * step
+            self.last = step
+        return noise
+
+
+class TorchNoise:
+    """From torch's global generator, as in SB3. It serves ``predict``, which so never disturbs a training run."""
+
+    def __init__(self, device: th.device | str = "cpu") -> None:
+        self.device = device
+
+    def normal(self, shape: tuple[int, ...]) -> th.Tensor:
+        return th.randn(shape, device=self.device)
+
+    def gumbel(self, shape: tuple[int, ...]) -> th.Tensor:
+        return -(1e-30 - th.rand(shape, device=self.device).clamp_(min=1e-30).log_()).log_()

@@ -1,0 +1,1 @@
+"""Saved files, and the snapshots that make an update all or nothing."""

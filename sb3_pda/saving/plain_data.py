@@ -1,0 +1,73 @@
+"""The package's own objects as plain data, so that a file depends neither on Python's version nor on module paths."""
+
+import dataclasses
+import pickle
+from functools import cache
+from typing import Any
+
+import cloudpickle
+from stable_baselines3.common.policies import BasePolicy
+
+FORMAT_VERSION = 1
+OBJECT, CLASS, POLICY = "sb3_pda object", "sb3_pda class", "sb3_pda policy"
+
+
+class Pickle:
+    """The module for ``torch.save``: cloudpickle also writes users' lambdas."""
+
+    Pickler, dump, HIGHEST_PROTOCOL = cloudpickle.Pickler, cloudpickle.dump, pickle.HIGHEST_PROTOCOL
+
+
+@cache
+def _public_classes() -> dict[str, type]:
+    """The names in ``sb3_pda.__all__`` are part of the format: renaming one needs a migration."""
+    import sb3_pda  # everything in the package imports this module first
+
+    members = {name: getattr(sb3_pda, name) for name in sb3_pda.__all__}
+    return {name: member for name, member in members.items() if isinstance(member, type)}
+
+
+def _name(cls: type) -> str | None:
+    return next((name for name, member in _public_classes().items() if member is cls), None)
+
+
+def encode(value: Any) -> Any:
+    """Replace the package's classes and settings objects in ``value`` by tagged dicts. Users' objects stay."""
+    if isinstance(value, type):
+        return {CLASS: _name(value)} if _name(value) else value
+    if dataclasses.is_dataclass(value) and _name(type(value)):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+        return {OBJECT: _name(type(value)), **encode(fields)}
+    if isinstance(value, BasePolicy) and _name(type(value)):
+        arguments, state = encode(value._get_constructor_parameters()), value.state_dict()
+        return {POLICY: _name(type(value)), "arguments": arguments, "state": state}
+    return _map(encode, value)
+
+
+def decode(value: Any) -> Any:
+    """The inverse of ``encode``. It leaves decoded values as they are."""
+    if type(value) is dict:
+        if CLASS in value:
+            return _public_classes()[value[CLASS]]
+        if OBJECT in value:
+            return _public_classes()[value[OBJECT]](**{k: decode(v) for k, v in value.items() if k != OBJECT})
+        if POLICY in value:
+            policy = _public_classes()[value[POLICY]](**decode(value["arguments"]))
+            policy.load_state_dict(value["state"])
+            return policy
+    return _map(decode, value)
+
+
+def _map(function: Any, value: Any) -> Any:
+    if type(value) is dict:
+        return {key: function(item) for key, item in value.items()}
+    return type(value)(map(function, value)) if type(value) in (list, tuple) else value
+
+
+def check_version(version: Any, path: Any) -> None:
+    if version is None:
+        raise ValueError(f"{path} was not saved by sb3_pda. Load it with the class that saved it.")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format {version}, but this release reads up to {FORMAT_VERSION}. Upgrade sb3_pda."
+        )

@@ -1,0 +1,144 @@
+"""From an environment's observations to what a network reads."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from torch import nn
+
+from sb3_pda.fitting.statistics import Standardizer
+from sb3_pda.prox.arrays import Array, Reader, as_is, cast, like, namespace, one_hot
+from sb3_pda.scores.head import consecutive
+
+Observations = Any  # an array or a tensor, or a dict of them, with the batch on the first axis
+
+
+def apply(function: Callable[..., Any], *batches: Observations) -> Observations:
+    """Call ``function`` on the arrays of ``batches``, key by key."""
+    if isinstance(batches[0], dict):
+        return {key: function(*(batch[key] for batch in batches)) for key in batches[0]}
+    return function(*batches)
+
+
+def named_arrays(batch: Observations) -> Any:
+    """(key, array) pairs, with the key None for a plain array. The same for a space and its parts."""
+    return batch.items() if isinstance(batch, dict | spaces.Dict) else ((None, batch),)
+
+
+def count_rows(batch: Observations) -> int:
+    return len(next(iter(batch.values())) if isinstance(batch, dict) else batch)
+
+
+def has_image(space: spaces.Space, normalize_images: bool = True) -> bool:
+    return any(is_image_space(part, normalized_image=not normalize_images) for _, part in named_arrays(space))
+
+
+def check_observation_space(space: spaces.Space) -> None:
+    for _, part in named_arrays(space):
+        flat_multi = isinstance(part, spaces.MultiDiscrete) and len(part.shape) == 1
+        if not (flat_multi or isinstance(part, spaces.Box | spaces.Discrete | spaces.MultiBinary)):
+            raise ValueError(
+                f"The env's `observation_space` is {space}, which Stable-Baselines3 cannot take. "
+                "Wrap the env in `gymnasium.wrappers.FlattenObservation`."
+            )
+
+
+def check_states(batch: Observations, space: spaces.Space) -> None:
+    """Refuse a finite observation outside its space, which would otherwise be read as some other state."""
+    for key, part in named_arrays(space):
+        if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
+            values = batch if key is None else batch[key]
+            outside = (values < part.start) | (values >= part.start + (part.n if part.shape == () else part.nvec))  # type: ignore[union-attr]
+            if outside.any():
+                raise ValueError(f"The observation has the value {values[outside][0]}, outside {part}. Fix the space.")
+
+
+class Encoder(nn.Module):
+    """Standardises the Box parts of an observation, and counts its finite parts from 0."""
+
+    def __init__(self, space: spaces.Space, standardized: Callable[[Any], bool], foldable: bool) -> None:
+        super().__init__()
+        self.parts: dict[Any, Any] = dict(named_arrays(space))
+        self.scalers = {
+            key: Standardizer(math.prod(part.shape), foldable)
+            for key, part in self.parts.items()
+            if isinstance(part, spaces.Box) and standardized(part)
+        }
+        self.standardizers = nn.ModuleList(self.scalers.values())
+        self.columns = dict(zip(self.parts, consecutive([*map(spaces.flatdim, self.parts.values())]), strict=True))
+
+    def update(self, observations: Observations, layers: Sequence[Any]) -> None:
+        """Update the statistics, and fold the change into the first ``layers``, which read the flattened parts."""
+        for key, scaler in self.scalers.items():
+            readers = [(layer.weight[:, self.columns[key]], layer.bias) for layer in layers if scaler.foldable]
+            scaler.update(observations if key is None else observations[key], readers)
+
+
+class FlatEncoder(Encoder):
+    """Gives one row of features for each observation, or its index if the whole observation is Discrete."""
+
+    def __init__(self, space: spaces.Space, standardize: bool, foldable: bool, dtype: str) -> None:
+        super().__init__(space, lambda part: standardize, foldable)
+        self.dtype = dtype
+        self.gives_indices = isinstance(space, spaces.Discrete)
+
+    def bind(self, read: Reader) -> Callable[[Observations], Array]:
+        if None in self.parts:
+            return self._bind_part(None, read)
+        parts = {key: self._bind_part(key, read) for key in self.parts}
+
+        def encode(observations: Observations) -> Array:
+            features = [part(observations[key]) for key, part in parts.items()]
+            return namespace(features[0]).concatenate(features, axis=1)
+
+        return encode
+
+    def _bind_part(self, key: Any, read: Reader) -> Callable[[Array], Array]:
+        part, dtype = self.parts[key], self.dtype
+        if key in self.scalers:
+            return self.scalers[key].bind(read, dtype)
+        if self.gives_indices:
+            return lambda values: cast(values, "int64").reshape(-1) - int(part.start)
+        if isinstance(part, spaces.Box | spaces.MultiBinary):
+            return lambda values: cast(values, dtype).reshape(-1, math.prod(part.shape))
+        sizes = np.ravel(part.n if isinstance(part, spaces.Discrete) else part.nvec).tolist()
+
+        def one_hots(values: Array) -> Array:
+            indices = _from_zero(values.reshape(-1, len(sizes)), part)
+            hot = [one_hot(indices[:, factor], size) for factor, size in enumerate(sizes)]
+            return cast(namespace(values).concatenate(hot, axis=1), dtype)
+
+        return one_hots
+
+
+class ExtractorEncoder(Encoder):
+    """Keeps the observation's structure, for an SB3 features extractor. Images stay uint8 until ``preprocess``."""
+
+    def __init__(self, space: spaces.Space, standardize: bool, normalize_images: bool) -> None:
+        # Integers may be ids, and arrays of several axes pictures: an extractor wants those as they are.
+        super().__init__(space, lambda part: standardize and len(part.shape) == 1 and part.dtype.kind == "f", False)
+        self.space = space
+        self.normalize_images = normalize_images
+
+    def bind(self, read: Reader) -> Callable[[Observations], Observations]:
+        def encode(key: Any, values: th.Tensor) -> th.Tensor:
+            part = self.parts[key]
+            if key in self.scalers:
+                return self.scalers[key].bind(as_is, "float32")(values)
+            return _from_zero(values, part) if isinstance(part, spaces.Discrete | spaces.MultiDiscrete) else values
+
+        if None in self.parts:
+            return lambda observations: encode(None, observations)
+        return lambda observations: {key: encode(key, observations[key]) for key in self.parts}
+
+    def preprocess(self, encoded: Observations) -> Observations:
+        return preprocess_obs(encoded, self.space, self.normalize_images)
+
+
+def _from_zero(values: Array, space: Any) -> Array:
+    indices = cast(values, "int64")
+    return indices - like(space.start, indices)
