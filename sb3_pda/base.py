@@ -142,7 +142,7 @@ class ScoreAlgorithm(SafelySaved):
         data, fit = rows * (row_bytes * (3 if self.policy.has_image else 6) + 200), self.policy.fit_bytes(rows)
         if data + fit > psutil.virtual_memory().total:
             raise ValueError(
-                f"These settings need about {(data + fit) / 2**30:,.1f} GiB of memory: {data / 2**30:,.1f} for {rows:,} "
+                f"These settings need about {(data + fit) / 2**30:,.1f} GiB: {data / 2**30:,.1f} for {rows:,} "
                 f"transitions and {fit / 2**30:,.1f} to fit them. This machine has "
                 f"{psutil.virtual_memory().total / 2**30:,.1f}. Lower `n_steps`, `window` or the number of envs, "
                 "or give LinearPolicy fewer features."

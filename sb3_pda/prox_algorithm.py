@@ -79,6 +79,7 @@ class ProxAlgorithm(ScoreAlgorithm):
 
     paper_rule: ClassVar[StepRule]
     output_policy: ProxPolicy
+    _last_safe: tuple[Snapshot, float] | None  # the model before its last update, and its mean cost
 
     def __init__(
         self,
@@ -166,7 +167,7 @@ class ProxAlgorithm(ScoreAlgorithm):
         standardising, the paper's step rule, and AC-FGM for Box actions. ``kwargs`` override any of it.
         """
         env = maybe_make_env(env, 0)
-        settings = defaults.FROM_PAPER | {"step_rule": cls.paper_rule}
+        settings: dict[str, Any] = defaults.FROM_PAPER | {"step_rule": cls.paper_rule}
         settings["n_steps"] = math.ceil(defaults.PAPER_TRANSITIONS / getattr(env, "num_envs", 1))
         settings["prox"] = "euclidean" if isinstance(env.action_space, spaces.Box) else "entropy"
         policy_kwargs = defaults.PAPER_POLICY | (kwargs.pop("policy_kwargs", None) or {})
@@ -279,7 +280,7 @@ class ProxAlgorithm(ScoreAlgorithm):
 
     def _forget_data(self) -> None:
         self._window: deque[Transitions] = deque(maxlen=self.window)
-        self._last_safe: tuple[Snapshot, float] | None = None
+        self._last_safe = None
 
     def _read_settings(self) -> None:
         self._fill_defaults()

@@ -53,7 +53,7 @@ def choice(name: str, value: Any, options: dict[str, T]) -> T:
     return options[key]
 
 
-def instance(name: str, value: Any, kind: type[T], example: str) -> T:
+def instance(name: str, value: Any, kind: type, example: str) -> Any:
     """Return ``value`` if it is a ``kind``."""
     if not isinstance(value, kind):
         raise ValueError(f"`{name}` is {value!r}. Pass an object such as {example}.")

@@ -14,7 +14,7 @@ def unnormalize(observation: Observations, normalizer: VecNormalize | None) -> O
         newest = dict(named_arrays(normalizer.normalize_obs(normalizer.old_obs)))
         if all(np.array_equal(values, newest[key]) for key, values in named_arrays(observation)):
             return normalizer.get_original_obs()
-    keys = normalizer.norm_obs_keys or [None]
+    keys: list = normalizer.norm_obs_keys or [None]
     if any((np.abs(values) >= normalizer.clip_obs).any() for key, values in named_arrays(observation) if key in keys):
         raise ValueError(
             "VecNormalize has clipped this observation, so the action set cannot see its true value. "

@@ -63,7 +63,7 @@ class SafelySaved(OnPolicyAlgorithm):
         force_reset: bool = True,
         **kwargs: Any,
     ) -> Self:
-        """Load as SB3 does, with ``kwargs`` replacing saved settings. This unpickles: load only files that you trust."""
+        """Load as SB3 does, with ``kwargs`` replacing saved settings. This unpickles: load trusted files only."""
         refuse_unknown(f"`{cls.algorithm}.load`", kwargs, constructor_arguments(cls) - {"policy", "_init_setup_model"})
         if "stats_window_size" in kwargs:
             kwargs["_stats_window_size"] = kwargs.pop("stats_window_size")
