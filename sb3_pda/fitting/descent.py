@@ -7,6 +7,7 @@ import numpy as np
 import torch as th
 
 from sb3_pda import distributed
+from sb3_pda.fitting.adam import bind_step
 from sb3_pda.fitting.regression import Regression
 from sb3_pda.scores.head import take
 from sb3_pda.scores.network import Layer, Network, run_layers
@@ -28,7 +29,7 @@ def by_autograd(loss: Callable[[th.Tensor], th.Tensor]) -> OutputGradient:
 
 
 class Descent:
-    """Steps of ``optimizer`` on ``network``. Build one for each fit: it notes which modules the network has."""
+    """Steps of ``optimizer`` on ``network``. Build one for each fit: it notes the modules and the learning rate."""
 
     def __init__(self, network: Network, optimizer: th.optim.Optimizer, max_grad_norm: float | None) -> None:
         self.network = network
@@ -36,6 +37,7 @@ class Descent:
         self.max_grad_norm = max_grad_norm
         self.layers = network.plain_layers()
         self.parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        self._step: Callable[[], object] | None = None
 
     def step(self, inputs: Observations, output_gradient: OutputGradient) -> None:
         self.clear()
@@ -61,7 +63,9 @@ class Descent:
         distributed.average_gradients(self.parameters)
         if self.max_grad_norm is not None:
             th.nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm)
-        self.optimizer.step()
+        # Only in a plain MLP does every step give the same parameters a gradient.
+        self._step = self._step or (self.optimizer.step if self.layers is None else bind_step(self.optimizer))
+        self._step()
 
 
 def _backpropagate(layers: list[Layer], activations: list[th.Tensor], gradient: th.Tensor) -> None:
@@ -70,7 +74,12 @@ def _backpropagate(layers: list[Layer], activations: list[th.Tensor], gradient: 
         (weight, bias, is_lookup, activation), inputs = layers[depth], activations[depth]
         if activation is not None:
             gradient = activation.backward(gradient, activations[depth + 1])
-        by_weight = th.zeros_like(weight).index_add_(0, inputs, gradient) if is_lookup else gradient.T.mm(inputs)
+        if is_lookup:
+            by_weight = th.zeros_like(weight).index_add_(0, inputs, gradient)
+        elif inputs.shape[1] < 16 <= gradient.shape[1]:  # BLAS is several times slower on a result with few columns
+            by_weight = inputs.t().mm(gradient).t().contiguous()
+        else:
+            by_weight = gradient.t().mm(inputs)
         for parameter, own in ((weight, by_weight), (bias, gradient.sum(0))):
             if parameter.requires_grad:
                 parameter.grad = own if parameter.grad is None else parameter.grad + own

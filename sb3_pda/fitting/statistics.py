@@ -46,11 +46,13 @@ class Standardizer(nn.Module):
         self.register_buffer("gain", th.ones(size, dtype=th.float64))
 
     def bind(self, read: Reader, dtype: str) -> Callable[[Array], Array]:
-        mean, gain, size = read(self.mean), read(self.gain), len(self.mean)
+        # Operands of the batch's own rank spare NumPy its broadcasting machinery.
+        mean, gain = read(self._buffers["mean"])[None], read(self._buffers["gain"])[None]  # type: ignore[arg-type]
+        size, foldable = mean.shape[1], self.foldable
 
         def standardize(observations: Array) -> Array:
             standard = (observations.reshape(-1, size) - mean) * gain
-            return cast(clip(standard, -CLIP, CLIP) if self.foldable else standard, dtype)
+            return cast(clip(standard, -CLIP, CLIP) if foldable else standard, dtype)
 
         return standardize
 

@@ -37,7 +37,7 @@ _MINUS_ONE, _ZERO = th.tensor(-1.0), np.zeros((), np.float32)
 ACTIVATIONS: dict[type, Activation] = {
     # On a CPU, 2·sigmoid(2x) − 1 takes under half the time of tanh, which would cost more than the layer before it.
     nn.Tanh: Activation(
-        lambda x: np.tanh(x, out=x),
+        lambda x: np.tanh(x, x),
         lambda x: th.add(_MINUS_ONE, x.add_(x).sigmoid_(), alpha=2, out=x),
         th.ops.aten.tanh_backward.default,
     ),
@@ -128,7 +128,7 @@ class Network(nn.Module):
         if layers is None or not layers[0].weight.is_cpu:
             return None
         views = [
-            (as_numpy(weight) if is_lookup else as_numpy(weight).T, as_numpy(bias), is_lookup, activation)
+            (as_numpy(weight) if is_lookup else as_numpy(weight).T, as_numpy(bias)[None], is_lookup, activation)
             for weight, bias, is_lookup, activation in layers
         ]
 
@@ -163,6 +163,8 @@ def run_layers(layers: Sequence[Layer], x: th.Tensor) -> list[th.Tensor]:
 
 
 def in_pieces(function: Callable[[Observations], th.Tensor], inputs: Observations, size: int) -> th.Tensor:
+    if count_rows(inputs) <= size:
+        return function(inputs)
     pieces = (slice(start, start + size) for start in range(0, count_rows(inputs), size))
     return th.cat([function(apply(lambda x, piece=piece: x[piece], inputs)) for piece in pieces])
 
