@@ -11,6 +11,10 @@ from sb3_pda.prox.maps import Entropy, Euclidean, Tsallis
 from sb3_pda.prox.penalty import ActionPenalty
 from sb3_pda.prox.sets import Ball, Bounds, Budget, Projection, Simplex
 from sb3_pda.regularizers import KLPenalty
+from sb3_pda.reinforce.algorithm import REINFORCE
+from sb3_pda.reinforce.estimators import GPOMDP, ActorCritic, RewardToGo, VisitationMeasure, ZerothOrder
+from sb3_pda.reinforce.phases import LogHorizon, Phases
+from sb3_pda.reinforce.regularizers import EntropyBonus, LogBarrier
 from sb3_pda.scores.features import Identity, Monomials, RandomFourier, Tabular
 from sb3_pda.step_rules import (
     Annealed,
@@ -28,9 +32,12 @@ from sb3_pda.step_rules import (
 
 # Saved files refer to classes by these names.
 __all__ = [
+    "GPOMDP",
     "PDA",
     "PMD",
+    "REINFORCE",
     "ActionPenalty",
+    "ActorCritic",
     "Annealed",
     "Ball",
     "BlowUpGuard",
@@ -41,25 +48,32 @@ __all__ = [
     "Custom",
     "DeterministicActor",
     "Entropy",
+    "EntropyBonus",
     "Euclidean",
     "Geometric",
     "Harmonic",
     "Identity",
     "KLPenalty",
     "LinearPolicy",
+    "LogBarrier",
+    "LogHorizon",
     "MlpPolicy",
     "Monomials",
     "MultiInputPolicy",
     "NonconvexDual",
     "NonconvexMirror",
+    "Phases",
     "PolicyIteration",
     "Polynomial",
     "Projection",
     "RandomFourier",
+    "RewardToGo",
     "Simplex",
     "StronglyConvex",
     "Tabular",
     "Tsallis",
+    "VisitationMeasure",
     "WeightedHarmonic",
+    "ZerothOrder",
     "envs",
 ]

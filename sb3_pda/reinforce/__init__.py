@@ -1,0 +1,1 @@
+"""REINFORCE: whole trajectories, gradient estimators, baselines, and the phased log barrier."""
