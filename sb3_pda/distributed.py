@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch as th
 import torch.distributed as dist
+from stable_baselines3.common.vec_env import VecNormalize
 
 T = TypeVar("T")
 # A rank that dies closes its connections, which ends the others at once. This only bounds one that hangs.
@@ -53,13 +54,27 @@ def moments(values: np.ndarray) -> tuple[Any, Any]:
     return origin + mean, average(np.square(gaps - mean).mean(axis=0))
 
 
+def pool_statistics(normalizer: VecNormalize | None) -> None:
+    """Give every rank's ``VecNormalize`` the statistics of all ranks' data. Each keeps its share of the count."""
+    if size() == 1 or normalizer is None or not normalizer.training:
+        return
+    observed = normalizer.obs_rms if normalizer.norm_obs else {}
+    for own in (normalizer.ret_rms, *(observed.values() if isinstance(observed, dict) else [observed])):
+        first, *others = gather(own)
+        pooled = first.copy()
+        for other in others:
+            pooled.combine(other)
+        own.mean, own.var, own.count = pooled.mean, pooled.var, pooled.count / size()
+
+
 def average_gradients(parameters: Iterable[th.Tensor]) -> None:
+    """Replace each ``.grad`` by its mean over ranks, in one message. A branch that a rank did not take counts as 0."""
     if size() > 1:
-        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        flat = th.cat([gradient.flatten() for gradient in gradients])
+        trained = [parameter for parameter in parameters if parameter.requires_grad]
+        flat = th.cat([(th.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
         dist.all_reduce(flat)
-        for gradient, mean in zip(gradients, (flat / size()).split([g.numel() for g in gradients]), strict=True):
-            gradient.copy_(mean.view_as(gradient))
+        for parameter, mean in zip(trained, (flat / size()).split([p.numel() for p in trained]), strict=True):
+            parameter.grad = th.empty_like(parameter).copy_(mean.view_as(parameter))
 
 
 def copy_from_first(tensors: Iterable[th.Tensor]) -> None:
@@ -70,5 +85,6 @@ def copy_from_first(tensors: Iterable[th.Tensor]) -> None:
 
 
 def barrier() -> None:
+    """Wait for all ranks, such as before reading a file that rank 0 writes."""
     if size() > 1:
         dist.barrier()

@@ -1,6 +1,5 @@
 """The policies. There is no actor: a network holds the running sum, and acting solves the prox problem on it."""
 
-import inspect
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,9 +10,10 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
-from stable_baselines3.common.utils import get_device, is_vectorized_observation
+from stable_baselines3.common.utils import get_device
 from torch import nn
 
+from sb3_pda import distributed
 from sb3_pda.evaluation.rewards import RewardHistory
 from sb3_pda.fitting.descent import GradientFitter
 from sb3_pda.fitting.regression import Fitter
@@ -29,16 +29,15 @@ from sb3_pda.rollout.checks import check_finite
 from sb3_pda.rollout.noise import TorchNoise
 from sb3_pda.saving import plain_data
 from sb3_pda.saving.files import replacing
+from sb3_pda.scores.architecture import build_encoder, build_network, initialize_convolutions, read_net_arch
 from sb3_pda.scores.build import build_head
 from sb3_pda.scores.codec import ActionCodec
-from sb3_pda.scores.features import FixedFeatures, Identity
 from sb3_pda.scores.head import Context
 from sb3_pda.scores.network import Network
 from sb3_pda.scores.observations import (
-    ExtractorEncoder,
-    FlatEncoder,
     Observations,
     apply,
+    as_batch,
     check_observation_space,
     check_states,
     count_rows,
@@ -47,14 +46,8 @@ from sb3_pda.scores.observations import (
 from sb3_pda.scores.reference import Reference, freeze
 from sb3_pda.scores.running_sum import RunningSum
 from sb3_pda.scores.sb3_distribution import ActionDistribution
+from sb3_pda.signatures import constructor_arguments
 from sb3_pda.validation import choice, flag, instance, integer, number, subclass
-
-
-def constructor_arguments(cls: type) -> set[str]:
-    """The named arguments of ``cls`` and of the bases in this package to which it passes the rest."""
-    own = [base for base in cls.__mro__ if not base.__module__.startswith(("stable_baselines3", "torch"))]
-    parameters = (p for base in own for p in inspect.signature(base.__init__).parameters.values())  # type: ignore[misc]
-    return {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)} - {"self"}
 
 
 class ProxPolicy(BasePolicy):
@@ -115,7 +108,7 @@ class ProxPolicy(BasePolicy):
             optimizer_kwargs=optimizer_kwargs,
         )
         self.has_image = has_image(observation_space, self.normalize_images)
-        self.net_arch = _read_net_arch(self._default_net_arch() if net_arch is None else net_arch)
+        self.net_arch = read_net_arch(self._default_net_arch() if net_arch is None else net_arch)
         self.activation_fn = subclass("activation_fn", activation_fn, nn.Module, "torch.nn.ReLU")
         self.ortho_init = flag("ortho_init", ortho_init)
         self.share_features_extractor = flag("share_features_extractor", share_features_extractor)
@@ -151,45 +144,36 @@ class ProxPolicy(BasePolicy):
         log_std = math.log(0.5) if log_std_init is None else number("log_std_init", log_std_init, -20, 20)
         return np.full(self.codec.n_continuous, log_std)
 
-    def _make_extractors(self) -> tuple[BaseFeaturesExtractor, BaseFeaturesExtractor]:
+    def make_features_extractor(self) -> BaseFeaturesExtractor:
         try:
-            first = self.make_features_extractor()
+            extractor = super().make_features_extractor()
         except AssertionError as error:
             raise ValueError(
                 f"{self.features_extractor_class.__name__} cannot read {self.observation_space}. Use 'CnnPolicy' for "
                 f"images, 'MultiInputPolicy' for a Dict, and 'MlpPolicy' otherwise. It says: {error}"
             ) from error
+        initialize_convolutions(extractor)
+        return extractor
+
+    def _make_extractors(self) -> tuple[BaseFeaturesExtractor, BaseFeaturesExtractor]:
+        first = self.make_features_extractor()
         return first, first if self.share_features_extractor else self.make_features_extractor()
 
     def _build_networks(self, standardize: bool) -> None:
-        extractors, space = self._make_extractors(), self.observation_space
-        flatteners = (FlattenExtractor, CombinedExtractor)
-        only_flatten = [isinstance(e, Identity) or (type(e) in flatteners and not self.has_image) for e in extractors]
-        self.encoder: FlatEncoder | ExtractorEncoder
-        if all(only or isinstance(e, FixedFeatures) for only, e in zip(only_flatten, extractors, strict=True)):
-            foldable = type(extractors[0]) in flatteners
-            self.encoder = FlatEncoder(space, standardize and not self.has_image, foldable, self.dtype)
-        else:
-            # An extractor with nothing to train was made for the observations as they are.
-            trainable = any(parameter.requires_grad for parameter in extractors[0].parameters())
-            self.encoder = ExtractorEncoder(space, standardize and trainable, self.normalize_images)
-            only_flatten = [False, False]
+        if hasattr(self, "_build_mlp_extractor"):
+            raise ValueError(
+                f"{type(self).__name__} defines `_build_mlp_extractor`, which only SB3's own policies call. Pass your "
+                "layers as `features_extractor_class`, with `net_arch=[]`."
+            )
+        extractors = self._make_extractors()
+        self.encoder = build_encoder(self.observation_space, extractors, standardize, self.normalize_images, self.dtype)
         score_gains = self.head.output_gains()
         if self.start is not None:
             score_gains = [gain if gain == 1 else 0.0 for gain in score_gains]
-        networks = []
-        for extractor, only, role, gains in zip(
-            extractors, only_flatten, ("pi", "vf"), (score_gains, [0.1]), strict=True
-        ):
-            sizes = [int(extractor.features_dim), *self.net_arch[role], len(gains)]
-            network = Network(
-                sizes, self.activation_fn, gains, only and isinstance(space, spaces.Discrete), self.ortho_init
-            )
-            network.extractor = None if only else extractor
-            if isinstance(self.encoder, ExtractorEncoder):
-                network.preprocess = self.encoder.preprocess
-            networks.append(network)
-        self.score_net, self.value_net = networks
+        self.score_net, self.value_net = (
+            build_network(self.encoder, extractor, self.net_arch[role], self.activation_fn, gains, self.ortho_init)
+            for extractor, role, gains in zip(extractors, ("pi", "vf"), (score_gains, [0.1]), strict=True)
+        )
         self.features_dim = extractors[0].features_dim
         # SB3's names for them. The networks own the modules, so these stay out of the state dict.
         vars(self).update(features_extractor=extractors[0], pi_features_extractor=extractors[0])
@@ -198,7 +182,8 @@ class ProxPolicy(BasePolicy):
     @property
     def acts_through_subclass(self) -> bool:
         """Whether a subclass has its own way to choose actions, which the NumPy path must not bypass."""
-        return type(self).forward is not ProxPolicy.forward or type(self)._predict is not ProxPolicy._predict
+        own, base = type(self), ProxPolicy
+        return (own.forward, own._predict, own.get_distribution) != (base.forward, base._predict, base.get_distribution)
 
     def fitter(self, network: Network, steps: int, batch_size: int, max_grad_norm: float | None, rng: Any) -> Fitter:
         """What fits ``network``, which is ``score_net`` or ``value_net``, to targets."""
@@ -216,6 +201,13 @@ class ProxPolicy(BasePolicy):
     def encode(self, obs: PyTorchObs) -> Observations:
         """The inputs of both networks."""
         return self.encoder.bind(as_is)(obs)
+
+    def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
+        """What the layers read, as in SB3: one tensor if the extractor is shared, else the score's and the critic's."""
+        if features_extractor is not None and self.score_net.extractor is not None:
+            return features_extractor(self.score_net.preprocess(self.encode(obs)))
+        score, critic = (network.features(self.encode(obs)) for network in (self.score_net, self.value_net))
+        return score if self.share_features_extractor or features_extractor is not None else (score, critic)
 
     def start_outputs(self, obs: Observations) -> th.Tensor | None:
         """The start policy's outputs, to which the network's are added."""
@@ -299,28 +291,18 @@ class ProxPolicy(BasePolicy):
         return (actions if is_batch else actions[0] if self.codec.is_nested else actions[0, ...]), state
 
     def _as_batch(self, observation: Any) -> tuple[Observations, bool]:
-        if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
-            raise ValueError(
-                "`predict` got an (observation, info) tuple. You are probably mixing Gym API with SB3 VecEnv API: "
-                "write `obs, info = env.reset()` for a Gymnasium env, and `obs = vec_env.reset()` for a VecEnv."
-            )
-        space = self.observation_space
-        if self.has_image or isinstance(observation, dict):
-            tensors, is_batch = self.obs_to_tensor(observation)
-            obs = apply(as_numpy, tensors)
-        else:
-            obs = np.asarray(observation)
-            is_batch = is_vectorized_observation(obs, space)
-            obs = obs if is_batch else obs[None]
+        obs, is_batch = as_batch(observation, self.observation_space)
         check_finite("observation", obs)
-        check_states(obs, space)
+        check_states(obs, self.observation_space)
         return obs, is_batch
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return dict(self._arguments)
 
     def save(self, path: Any) -> None:
-        """Save the policy alone. A failure leaves an earlier file whole."""
+        """Save the policy alone. A failure leaves an earlier file whole. Only rank 0 writes."""
+        if distributed.rank():
+            return
         saved = {"state_dict": self.state_dict(), "data": plain_data.encode(self._get_constructor_parameters())}
         with replacing(path) as file:
             th.save(saved | {"format_version": plain_data.FORMAT_VERSION}, file, pickle_module=plain_data.Pickle)
@@ -353,13 +335,3 @@ class MultiInputPolicy(ProxPolicy):
 
 
 MlpPolicy = ProxPolicy
-
-
-def _read_net_arch(net_arch: Any) -> dict[str, list[int]]:
-    arch = (
-        net_arch[0] if isinstance(net_arch, list) and len(net_arch) == 1 and isinstance(net_arch[0], dict) else net_arch
-    )
-    arch = arch if isinstance(arch, dict) else {"pi": arch, "vf": arch}
-    if not arch.keys() <= {"pi", "vf"} or not all(isinstance(x, list | tuple | np.ndarray) for x in arch.values()):
-        raise ValueError(f"`net_arch` is {net_arch!r}. Pass a list such as [64, 64], or dict(pi=[...], vf=[...]).")
-    return {role: [integer("net_arch", width) for width in arch.get(role, [])] for role in ("pi", "vf")}

@@ -1,5 +1,6 @@
 """SB3's ``rollout_buffer``, filled once for each rollout so that callbacks find in it what they would with PPO."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,12 +67,20 @@ class BufferWriter:
         self.last_values = th.as_tensor(last_values[-1, :, None], dtype=th.float32, device=buffer.device)
         self._write()
         self.written = buffer.rewards.copy()
+        self.written_advantages = np.sort(buffer.advantages, axis=None)  # sorted, because `buffer.get` reorders them
 
     def adopt_edits(self, step: int) -> None:
         """Train on the rewards that a callback has changed in the buffer, such as by adding an intrinsic bonus."""
         rewards = self.buffer.rewards
         check_finite("reward", rewards.T, step)
-        self.rollout.rewards = np.where(rewards == self.written, self.rollout.rewards, rewards - self.bootstrap)
+        unchanged = rewards == self.written
+        self.rollout.rewards = np.where(unchanged, self.rollout.rewards, rewards - self.bootstrap)
+        if unchanged.all() and not np.array_equal(np.sort(self.buffer.advantages, axis=None), self.written_advantages):
+            warnings.warn(
+                "A callback changed `rollout_buffer.advantages`, which has no effect: each update estimates its own. "
+                "Add your bonus to `rollout_buffer.rewards`.",
+                stacklevel=2,
+            )
 
     def _write(self) -> None:
         buffer, columns = self.buffer, self.columns
@@ -82,6 +91,6 @@ class BufferWriter:
         buffer.reset()  # a user's class sees each call that it would see with PPO
         for step in range(buffer.buffer_size):
             arrays = (columns[name][step] for name in ("actions", "rewards", "episode_starts"))
-            tensors = (th.as_tensor(columns[name][step]) for name in ("values", "log_probs"))
+            tensors = th.as_tensor(columns["values"][step, :, None]), th.as_tensor(columns["log_probs"][step])
             buffer.add(apply(lambda x, step=step: x[step], columns["observations"]), *arrays, *tensors)  # type: ignore[arg-type]
         buffer.compute_returns_and_advantage(self.last_values, self.rollout.ended[-1])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from stable_baselines3.common.preprocessing import is_image_space, maybe_transpose, preprocess_obs
 from torch import nn
 
 from sb3_pda.fitting.statistics import Standardizer
@@ -45,6 +45,38 @@ def check_observation_space(space: spaces.Space) -> None:
                 f"The env's `observation_space` is {space}, which Stable-Baselines3 cannot take. "
                 "Wrap the env in `gymnasium.wrappers.FlattenObservation`."
             )
+
+
+def as_batch(observation: Any, space: spaces.Space) -> tuple[Observations, bool]:
+    """One observation or several, as a batch with channel-first images, and whether it was a batch already."""
+    if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
+        raise ValueError(
+            "`predict` got an (observation, info) tuple. You are probably mixing Gym API with SB3 VecEnv API: "
+            "write `obs, info = env.reset()` for a Gymnasium env, and `obs = vec_env.reset()` for a VecEnv."
+        )
+    shape = space.shape
+    if shape is None:
+        return _dict_as_batch(observation, space)
+    values = np.array(observation)
+    if shape not in (values.shape, values.shape[1:]) and values.ndim in (3, 4):
+        values = maybe_transpose(values, space)
+    if values.dtype.kind == "O" or shape not in (values.shape, values.shape[1:]):
+        raise ValueError(
+            f"Unexpected observation shape {values.shape}, of {type(observation).__name__}, for {space}. "
+            f"Pass numbers of shape {shape}, or a batch of those."
+        )
+    return (values[None], False) if values.shape == shape else (values, True)
+
+
+def _dict_as_batch(observation: Any, space: Any) -> tuple[Observations, bool]:
+    if not (isinstance(observation, dict) and observation.keys() >= space.keys()):
+        given = f"has the keys {list(observation)}" if isinstance(observation, dict) else "is not a dict"
+        raise ValueError(f"The observation {given}. Pass a dict with the keys {list(space)}.")
+    parts = {key: as_batch(observation[key], part) for key, part in space.items()}
+    rows = {key: len(values) for key, (values, _) in parts.items()}
+    if len(set(rows.values())) > 1:
+        raise ValueError(f"The parts of the observation have {rows} rows. Pass equally many of each.")
+    return {key: values for key, (values, _) in parts.items()}, any(is_batch for _, is_batch in parts.values())
 
 
 def check_states(batch: Observations, space: spaces.Space) -> None:
@@ -100,7 +132,9 @@ class FlatEncoder(Encoder):
     def _bind_part(self, key: Any, read: Reader) -> Callable[[Array], Array]:
         part, dtype = self.parts[key], self.dtype
         if key in self.scalers:
-            return self.scalers[key].bind(read, dtype)
+            scale = self.scalers[key].bind(read, dtype)
+            # Torch cannot subtract from booleans or from most unsigned integers.
+            return (lambda values: scale(cast(values, "float64"))) if part.dtype.kind in "bu" else scale
         if self.gives_indices:
             return lambda values: cast(values, "int64").reshape(-1) - int(part.start)
         if isinstance(part, spaces.Box | spaces.MultiBinary):

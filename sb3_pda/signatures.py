@@ -1,0 +1,10 @@
+"""Which arguments a constructor takes."""
+
+import inspect
+
+
+def constructor_arguments(cls: type) -> set[str]:
+    """The named arguments of ``cls`` and of the bases in this package to which it passes the rest."""
+    own = [base for base in cls.__mro__ if not base.__module__.startswith(("stable_baselines3", "torch"))]
+    parameters = (p for base in own for p in inspect.signature(base.__init__).parameters.values())  # type: ignore[misc]
+    return {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)} - {"self"}
