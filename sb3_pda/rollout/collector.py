@@ -21,10 +21,10 @@ NOISE_STEPS = 64  # drawn at a time
 
 
 def reads_torch_locals(callback: callbacks.BaseCallback | None) -> bool:
-    """Whether user code runs in ``callback``. SB3's own callbacks never read the locals that cost time."""
+    """Whether user code runs in ``callback``. SB3's and the zoo's own never read the locals that cost time."""
     if callback is None:
         return False
-    if type(callback).__module__ != callbacks.__name__:
+    if type(callback).__module__ not in (callbacks.__name__, "rl_zoo3.callbacks"):
         return True
     if isinstance(callback, callbacks.ConvertCallback):
         return callback.callback is not None
@@ -50,7 +50,7 @@ class Collector:
     def run(self, callback: callbacks.BaseCallback, stop: StopRule) -> Transitions | None:
         """Step until ``stop`` says so. Return None if the callback ends the training first."""
         model, env, normalizer = self.model, self.env, self.normalizer
-        actor, codec, n_envs = Actor(model.policy, env.num_envs), model.policy.codec, env.num_envs
+        actor, codec, n_envs = Actor(model._acting_policy(), env.num_envs), model.policy.codec, env.num_envs
         wants_torch, no_context = reads_torch_locals(callback), Context()
         shared = {"self": model, "env": env, "callback": callback, "rollout_buffer": model.rollout_buffer}
         callback.update_locals(shared | {"n_rollout_steps": model.n_steps})
