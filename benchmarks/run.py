@@ -10,13 +10,8 @@ from operator import methodcaller
 
 from tqdm import tqdm
 
+from benchmarks import ONE_THREAD
 from benchmarks.suites import SUITES
-
-ONE_THREAD = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
-}
 
 
 def main() -> None:

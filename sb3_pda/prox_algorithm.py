@@ -74,7 +74,7 @@ class ProxAlgorithm(ScoreAlgorithm):
     :param guard: A ``BlowUpGuard``
     :param iterate: Which policy ``predict`` uses: the "last", or the theory's "random" one, drawn with weights β_k
     :param curiosity: Whether to seek unusual states until any reward differs from another
-    :param cap_freak_rewards: Whether the first reward ever to dwarf all others 2000 times is capped
+    :param cap_freak_rewards: Whether the first reward ever to dwarf all others 500 times is capped
     """
 
     paper_rule: ClassVar[StepRule]
@@ -156,7 +156,6 @@ class ProxAlgorithm(ScoreAlgorithm):
         self.iterate = iterate
         self.curiosity = curiosity
         self.cap_freak_rewards = cap_freak_rewards
-        self._derived_n_steps = False
         if _init_setup_model:
             self._setup_model()
 
@@ -183,7 +182,7 @@ class ProxAlgorithm(ScoreAlgorithm):
             cost, reference = self._regularizer.on(batch, centred)
             step, effort = self._begin_step()
 
-            rewards = novelty(batch.inputs).reshape(batch.shape) if self._is_curious else batch.transitions.rewards
+            rewards = self._rewards(batch)
             fitter = self._fitter(policy.value_net, self.critic_gradient_steps)
             labels = critic.evaluate(batch, rewards - cost, fitter, self.gamma, self.gae_lambda, self.n_steps, effort)
             advantages, unit = self._scale(labels)
@@ -217,8 +216,15 @@ class ProxAlgorithm(ScoreAlgorithm):
             policy.running_sum.restart()
         if self.cap_freak_rewards:
             rollout.rewards = policy.reward_history.cap_freak(rollout.rewards)
+        if policy.value_scale.adaptive and policy.reward_history.offset.update(rollout, self._episode_lengths):
+            policy.value_scale.reset()
         self._window.append(rollout)
         return Batch(Transitions.join(self._window), policy)
+
+    def _rewards(self, batch: Batch) -> np.ndarray:
+        if self._is_curious:
+            return novelty(batch.inputs).reshape(batch.shape)
+        return batch.transitions.rewards - float(self.policy.reward_history.offset.value)
 
     @property
     def _is_curious(self) -> bool:
@@ -268,8 +274,8 @@ class ProxAlgorithm(ScoreAlgorithm):
                 if not (going_on and self.guard.trips(self._cost(), cost_before)):
                     return going_on
             except NonFiniteError:
-                if distributed.size() > 1 or self._vec_normalize_env is not None:
-                    raise  # the other ranks have gone on, or the normaliser's statistics are lost
+                if distributed.size() > 1:
+                    raise  # the other ranks have gone on
             snapshot.restore()
             self._last_obs = None
             self.logger.record("train/undone_at", self.num_timesteps)
@@ -304,7 +310,6 @@ class ProxAlgorithm(ScoreAlgorithm):
     def _fill_defaults(self) -> None:
         if self.n_steps is None:
             self.n_steps = max(math.ceil(defaults.TRANSITIONS / self.n_envs), defaults.LEAST_STEPS)
-            self._derived_n_steps = True
         normalize_images = not isinstance(self.policy_kwargs, dict) or self.policy_kwargs.get("normalize_images", True)
         table = defaults.FOR_IMAGES if has_image(self.observation_space, normalize_images) else defaults.FOR_VECTORS
         # With many envs a rollout outgrows the usual size, and the batches grow with it so that all of it is used.
@@ -314,7 +319,8 @@ class ProxAlgorithm(ScoreAlgorithm):
                 setattr(self, name, value)
 
     def _setup_model(self) -> None:
-        self._derived_n_steps = False
+        # These two follow from other settings, so they are saved as None and `load` works them out anew.
+        self._derived = [name for name in ("n_steps", "curiosity") if getattr(self, name) is None]
         super()._setup_model()
         policy = self.policy
         self._regularizer.bind(policy)
@@ -349,8 +355,8 @@ class ProxAlgorithm(ScoreAlgorithm):
         return self.window * super()._kept_transitions()
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["_window", "_last_safe", "_regularizer", "_step_size_schedule", "_critic_schedule"]
+        rebuilt = ["_derived", "_window", "_last_safe", "_regularizer", "_step_size_schedule", "_critic_schedule"]
         return [*super()._excluded_save_params(), *rebuilt]
 
     def _saved_settings(self) -> dict[str, Any]:
-        return super()._saved_settings() | ({"n_steps": None} if self._derived_n_steps else {})
+        return super()._saved_settings() | dict.fromkeys(self._derived)

@@ -5,11 +5,12 @@ import torch as th
 from torch import nn
 
 from sb3_pda import distributed
+from sb3_pda.evaluation.offset import RewardOffset
 from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.rollout.transitions import Transitions
 
-FREAK = 2000.0  # times further from the median than any other reward so far
-CAPPED = 100.0
+FREAK = 500.0  # times further from the median than any other reward so far
+CAPPED = 10.0
 
 
 class RewardHistory(nn.Module):
@@ -24,6 +25,7 @@ class RewardHistory(nn.Module):
         super().__init__()
         for name in ("informed", "record", "level", "rollouts"):
             self.register_buffer(name, th.zeros((), dtype=th.float64))
+        self.offset = RewardOffset()
 
     def note_signal(self, rollout: Transitions) -> bool:
         """Whether ``rollout`` is the first with unequal rewards, or with an ending that stops nonzero ones."""

@@ -11,6 +11,7 @@ from sb3_pda.prox.arrays import Array, Reader, as_numpy, cast, clip, like
 
 CLIP = 10.0
 LARGEST_FOLD = 10.0  # a weight that grew more than this would saturate the network
+GLITCH = 100.0  # times the range of the middle 98% of a feature
 
 
 def spread(mean: Array, variance: Array) -> Array:
@@ -23,6 +24,19 @@ def mix(old: tuple[Array, Array], new: tuple[Array, Array], weight: float) -> tu
     """The mean and variance of a mixture in which ``new`` has ``weight``."""
     gap = new[0] - old[0]
     return old[0] + weight * gap, (1 - weight) * (old[1] + weight * gap**2) + weight * new[1]
+
+
+def without_glitches(rows: np.ndarray) -> np.ndarray:
+    """Rows with no rare, wild value left. One would dominate the variance for ever, and flatten its feature."""
+    rows = rows.astype(np.float64)
+    suspects = np.flatnonzero(np.ptp(rows, axis=0) > CLIP * rows.std(axis=0))
+    if not suspects.size:
+        return rows
+    values = rows[:, suspects]
+    low, high = np.quantile(values, [0.01, 0.99], axis=0)
+    usual = np.clip(values, low, high)
+    rows[:, suspects] = np.where((high > low) & (np.abs(values - usual) > GLITCH * (high - low)), usual, values)
+    return rows
 
 
 class Standardizer(nn.Module):
@@ -63,7 +77,7 @@ class Standardizer(nn.Module):
         if count and not self.foldable:
             return
         old_mean, old_variance, old_gain = (as_numpy(buffer) for buffer in (self.mean, self.variance, self.gain))
-        mean, variance = distributed.moments(observations.reshape(len(observations), -1))
+        mean, variance = distributed.moments(without_glitches(observations.reshape(len(observations), -1)))
         if count:
             mean, variance = mix((old_mean, old_variance), (mean, variance), rows / (count + rows))
         std = spread(mean, variance)

@@ -10,6 +10,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.prox.distributions import Distribution
+from sb3_pda.rollout.checks import check_finite
 from sb3_pda.scores.head import Context
 from sb3_pda.scores.network import Network
 from sb3_pda.scores.observations import Observations
@@ -38,6 +39,8 @@ class Actor:
         outputs = self.outputs(obs)
         if self.start is not None:
             outputs = outputs + self.head.imitate(self.start.opinion(obs, outputs))
+        if self.codec.choices:  # argmax would turn NaN into action 0
+            check_finite("score", outputs)
         distribution = self.prox(outputs, context)
         if self.overridden:
             return self._ask_subclass(obs, context, deterministic=noise is None), distribution

@@ -58,7 +58,8 @@ class Collector:
         for n_steps, noise in enumerate(self._noises()):
             context = self._context(obs) if self.use_masks or self.keeps_raw else no_context
             flat, distribution = actor.choose(obs, context, noise)
-            check_finite("action", flat, model.num_timesteps)
+            if codec.n_continuous:
+                check_finite("action", flat, model.num_timesteps)
             clipped_actions = actor.to_env(flat, distribution, context)
             model._last_obs = None  # if the step fails or is interrupted, the next `learn` has to reset the env
             new_obs, rewards, dones, infos = env.step(clipped_actions)
@@ -78,9 +79,9 @@ class Collector:
             callback.update_locals(step)
             if not callback.on_step():
                 return None
+            check_finite("reward", rewards, model.num_timesteps)
             model._update_info_buffer(infos, dones)
 
-            check_finite("reward", rewards, model.num_timesteps)
             rewards = rewards.copy()
             raw_rewards = rewards if normalizer is None else normalizer.get_original_reward()
             self.steps.append((obs, flat, rewards, raw_rewards, dones, *context))

@@ -1,0 +1,41 @@
+"""A large constant in the rewards of a task whose episodes all have one length."""
+
+import numpy as np
+import torch as th
+from torch import nn
+
+from sb3_pda import distributed
+from sb3_pda.rollout.transitions import Transitions
+
+LARGE = 10.0  # standard deviations of the rewards
+VARIES = -1.0
+
+
+class RewardOffset(nn.Module):
+    """
+    While no policy changes an episode's length, a constant reward favours none. If the episodes terminate, it still
+    makes the value depend on the time left, whose error drowns the advantages. So ``value`` is taken off each reward.
+    """
+
+    length: th.Tensor  # of every episode so far: 0 before the first, and VARIES once two have differed
+    value: th.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("length", "value"):
+            self.register_buffer(name, th.zeros((), dtype=th.float64))
+
+    def update(self, rollout: Transitions, lengths: np.ndarray) -> bool:
+        """Take in a rollout and the lengths of the episodes that ended in it. Return whether ``value`` changed."""
+        if self.length == VARIES:
+            return False
+        before = float(self.value)
+        seen = set(np.concatenate(distributed.gather(np.unique(lengths)))) | {float(self.length)} - {0.0}
+        self.length.fill_(VARIES if len(seen) > 1 else max(seen, default=0.0))
+        if self.length == VARIES:
+            self.value.zero_()
+        elif not before and self.length > 1 and any(distributed.gather(rollout.terminated.any())):
+            mean, variance = distributed.moments(rollout.rewards.ravel())
+            if 0 < LARGE * np.sqrt(variance) < abs(mean):
+                self.value.fill_(mean)
+        return float(self.value) != before
