@@ -1,5 +1,8 @@
 """What PDA, PMD and REINFORCE share: set-up, collecting, acting, and updates that are all or nothing."""
 
+import math
+import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
@@ -18,11 +21,14 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_no
 
 from sb3_pda import distributed
 from sb3_pda.linear_policy import LinearPolicy
-from sb3_pda.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, ProxPolicy, constructor_arguments
+from sb3_pda.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, ProxPolicy
 from sb3_pda.ppo_arguments import refuse_unknown
 from sb3_pda.rollout.buffer import BufferWriter, stored_action_space
+from sb3_pda.rollout.checks import check_finite
 from sb3_pda.rollout.collector import Collector
+from sb3_pda.rollout.episode_lengths import episode_lengths
 from sb3_pda.rollout.noise import NumpyNoise
+from sb3_pda.rollout.normalizer import keeping_statistics
 from sb3_pda.rollout.raw_observations import unnormalize
 from sb3_pda.rollout.stop_rules import AfterSteps, StopRule
 from sb3_pda.rollout.transitions import Transitions
@@ -30,7 +36,8 @@ from sb3_pda.saving.mixin import SafelySaved
 from sb3_pda.saving.snapshot import Snapshot
 from sb3_pda.schedules import make_schedule
 from sb3_pda.scores.observations import check_observation_space, check_states, named_arrays
-from sb3_pda.validation import NonFiniteError, flag, integer, number, positive, subclass
+from sb3_pda.signatures import constructor_arguments
+from sb3_pda.validation import NonFiniteError, flag, instance, integer, number, positive, subclass
 
 Self = TypeVar("Self", bound="ScoreAlgorithm")
 SMALL_LAYER = 2**15  # weights, below which a second thread costs more than it gains
@@ -51,10 +58,13 @@ class ScoreAlgorithm(SafelySaved):
     policy: ProxPolicy  # type: ignore[assignment]
     max_grad_norm: Any  # None means no clipping
     _rollout: Transitions
+    _episode_lengths: np.ndarray  # of the episodes that ended in it
 
     def __init__(self, policy: Any, env: GymEnv | str | None, unknown: dict[str, Any], **settings: Any) -> None:
         refuse_unknown(self.algorithm, unknown, constructor_arguments(type(self)))
         distributed.join()
+        settings["verbose"] = _verbosity(settings["verbose"])
+        _check_device(settings["device"])
         # The env is attached below, because SB3's constructor would refuse unbounded actions.
         fixed: dict[str, Any] = {"vf_coef": 1.0, "use_sde": False, "sde_sample_freq": -1, "_init_setup_model": False}
         super().__init__(policy, None, **fixed, **settings)  # type: ignore[arg-type]
@@ -63,6 +73,8 @@ class ScoreAlgorithm(SafelySaved):
         self._saved_normalizer: VecNormalize | None = None
         if env is not None:
             env = maybe_make_env(env, self.verbose)
+            if not hasattr(env, "observation_space"):
+                raise ValueError(f"`env` is {env!r}. Pass an env, a VecEnv or a Gymnasium id.")
             check_observation_space(env.observation_space)
             self.env = self._wrap_env(env, self.verbose)
             self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
@@ -88,7 +100,8 @@ class ScoreAlgorithm(SafelySaved):
         self.device = self.policy.fastest_device(self._requested_device)
         self.policy.to(self.device)
         distributed.copy_from_first(self.policy.state_dict().values())
-        self._check_memory()
+        if self.env is not None:  # a model that is loaded only to act may be on a smaller machine
+            self._check_memory()
         is_dict = isinstance(self.observation_space, spaces.Dict)
         self.rollout_buffer = (self.rollout_buffer_class or (DictRolloutBuffer if is_dict else RolloutBuffer))(
             self.n_steps,
@@ -100,6 +113,10 @@ class ScoreAlgorithm(SafelySaved):
             n_envs=self.n_envs,
             **self.rollout_buffer_kwargs,
         )
+        self._ages = np.full(self.n_envs, np.nan)
+        if self.ep_info_buffer is not None and self.ep_success_buffer is not None:
+            self.ep_info_buffer = deque(self.ep_info_buffer, self._stats_window_size)
+            self.ep_success_buffer = deque(self.ep_success_buffer, self._stats_window_size)
         self._forget_data()
 
     def _read_settings(self) -> None:
@@ -110,7 +127,11 @@ class ScoreAlgorithm(SafelySaved):
         self.gamma = number("gamma", self.gamma, 0, 1)
         self.gae_lambda = number("gae_lambda", self.gae_lambda, 0, 1)
         self.ent_coef = number("ent_coef", self.ent_coef)
-        self.seed = None if self.seed is None else integer("seed", self.seed, 0)
+        self.seed = None if self.seed is None else integer("seed", self.seed, 0, 2**32 - 1)
+        self.verbose = _verbosity(self.verbose)
+        if self.rollout_buffer_class is not None:
+            subclass("rollout_buffer_class", self.rollout_buffer_class, RolloutBuffer, "RolloutBuffer")
+        self.rollout_buffer_kwargs = instance("rollout_buffer_kwargs", self.rollout_buffer_kwargs or {}, dict, "{}")
         self._stats_window_size = integer("stats_window_size", self._stats_window_size)
         self.tensorboard_log = None if self.tensorboard_log is None else str(self.tensorboard_log)
         if self.max_grad_norm is not None:
@@ -138,6 +159,9 @@ class ScoreAlgorithm(SafelySaved):
     def _check_memory(self) -> None:
         rows, parts = self._kept_transitions(), named_arrays(self.observation_space)
         row_bytes = sum(np.dtype(part.dtype).itemsize * int(np.prod(part.shape)) for _, part in parts)
+        if not isinstance(self.observation_space, spaces.Discrete):  # any other finite part is read as one-hot floats
+            finite = (part for _, part in parts if isinstance(part, spaces.Discrete | spaces.MultiDiscrete))
+            row_bytes += 2 * sum(map(spaces.flatdim, finite))
         # Stored, joined and collected anew; all but images are also standardised in float64.
         data, fit = rows * (row_bytes * (3 if self.policy.has_image else 6) + 200), self.policy.fit_bytes(rows)
         if data + fit > psutil.virtual_memory().total:
@@ -163,7 +187,11 @@ class ScoreAlgorithm(SafelySaved):
         return NumpyNoise(self._rng)
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
-        super().set_env(env, force_reset)
+        is_first = self.env is None
+        super().set_env(env, force_reset or is_first)
+        if is_first:  # finish what `load` does when it is given the env
+            self._check_memory()
+            self.set_random_seed(self.seed)
         self._forget_data()
 
     def set_parameters(
@@ -173,8 +201,8 @@ class ScoreAlgorithm(SafelySaved):
         self._forget_data()
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["lr_schedule", "_requested_device", "_rng", "_noise", "_rollout", "_use_masks"]
-        return [*super()._excluded_save_params(), *rebuilt]
+        rebuilt = ["lr_schedule", "_requested_device", "_rng", "_noise", "_use_masks"]
+        return [*super()._excluded_save_params(), *rebuilt, "_rollout", "_episode_lengths", "_ages"]
 
     def _saved_settings(self) -> dict[str, Any]:
         normalizer = self._normalizer() if self.policy.reads_raw_observations else None
@@ -212,10 +240,36 @@ class ScoreAlgorithm(SafelySaved):
         self._use_masks = use_masks
         if distributed.rank():
             self.set_logger(Logger(None, []))
-        steps = int(np.ceil(number("total_timesteps", total_timesteps)))
+        steps = sys.maxsize if total_timesteps == math.inf else math.ceil(number("total_timesteps", total_timesteps))
+        log_interval = log_interval if log_interval is None else integer("log_interval", log_interval)
         name, show_bar = tb_log_name or self.algorithm, progress_bar and not distributed.rank()
         with self._threads():
-            return super().learn(steps, callback, log_interval, name, reset_num_timesteps, show_bar)
+            try:
+                return super().learn(steps, callback, log_interval, name, reset_num_timesteps, show_bar)
+            finally:
+                self._roll_back()  # Ctrl-C can also land on the way into or out of `_all_or_nothing`
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        with self._checked_env():
+            prepared = super()._setup_learn(*args, **kwargs)
+            self._check_start()
+        return prepared
+
+    @contextmanager
+    def _checked_env(self) -> Iterator[None]:
+        """If the env gives a NaN, nothing keeps it: the next ``learn`` resets the env and has clean statistics."""
+        try:
+            with keeping_statistics(self._vec_normalize_env):
+                yield
+        except NonFiniteError:
+            self._last_obs = None
+            raise
+
+    def _check_start(self) -> None:
+        normalizer = self._vec_normalize_env
+        # A normaliser that was loaded and not yet reset has no raw observation.
+        raw = self._last_obs if normalizer is None else getattr(normalizer, "old_obs", self._last_obs)
+        check_finite("observation", raw, self.num_timesteps)
 
     @contextmanager
     def _threads(self) -> Iterator[None]:
@@ -231,6 +285,10 @@ class ScoreAlgorithm(SafelySaved):
         # The last rollout overshoots, and a linear schedule would turn negative.
         super()._update_current_progress_remaining(min(num_timesteps, total_timesteps), total_timesteps)
 
+    def _acting_policy(self) -> ProxPolicy:
+        """The policy that collects the next rollout."""
+        return self.policy
+
     def _stop_rule(self, n_rollout_steps: int) -> StopRule:
         return AfterSteps(n_rollout_steps)
 
@@ -239,17 +297,23 @@ class ScoreAlgorithm(SafelySaved):
     ) -> bool:
         """Collect ``self._rollout`` and fill ``rollout_buffer``. Return False if a callback on any rank says stop."""
         self.policy.set_training_mode(False)
-        if self._last_obs is None:
-            self._last_obs = env.reset()  # type: ignore[assignment]
-            self._last_episode_starts = np.ones(env.num_envs, dtype=bool)
-        starts, steps_before = np.array(self._last_episode_starts), self.num_timesteps
-        rollout_buffer.reset()
-        callback.on_rollout_start()
-        rollout = Collector(self, env, self._noise, self._use_masks).run(callback, self._stop_rule(n_rollout_steps))
-        steps = distributed.gather(None if rollout is None else self.num_timesteps - steps_before)
-        if rollout is None or None in steps:
+        steps_before, ages = self.num_timesteps, self._ages
+        self._ages = np.full(env.num_envs, np.nan)  # unless the rollout is completed
+        with self._checked_env():
+            if self._last_obs is None:
+                self._last_obs = env.reset()  # type: ignore[assignment]
+                self._last_episode_starts = np.ones(env.num_envs, dtype=bool)
+                self._check_start()
+            starts = np.array(self._last_episode_starts)
+            rollout_buffer.reset()
+            callback.on_rollout_start()
+            rollout = Collector(self, env, self._noise, self._use_masks).run(callback, self._stop_rule(n_rollout_steps))
+        steps, stopped = zip(*distributed.gather((self.num_timesteps - steps_before, rollout is None)), strict=True)
+        self.num_timesteps = steps_before + sum(steps)  # so that all ranks stop together
+        if rollout is None or any(stopped):
             return False
-        self.num_timesteps = steps_before + sum(steps)  # type: ignore[arg-type]  # so that all ranks stop together
+        distributed.pool_statistics(self._vec_normalize_env)
+        self._episode_lengths, self._ages = episode_lengths(np.where(starts, 0, ages), rollout.ended)
         check_states(rollout.observations, self.observation_space)
         writer = BufferWriter(rollout_buffer, rollout, self.policy, starts)
         callback.update_locals({"values": writer.last_values})
@@ -261,7 +325,8 @@ class ScoreAlgorithm(SafelySaved):
     @contextmanager
     def _all_or_nothing(self) -> Iterator[Snapshot]:
         """Run an update. After Ctrl-C, an error or a NaN, the model is as it was before."""
-        snapshot, updates = Snapshot(list(self._policies().values())), self._n_updates
+        snapshot = Snapshot(list(self._policies().values()))
+        self._before_update = before = snapshot, self._n_updates
         try:
             with th.no_grad(), np.errstate(over="ignore", invalid="ignore"):
                 yield snapshot
@@ -272,15 +337,22 @@ class ScoreAlgorithm(SafelySaved):
                     f"The loss became NaN or infinite in the update at step {self.num_timesteps}. The model keeps its "
                     "last good weights. Lower `learning_rate`, or check your own modules and the size of the rewards."
                 )
-            self._n_updates = updates + 1
-        except BaseException:
-            snapshot.restore()
-            self._n_updates = updates
-            self._forget_data()
-            raise
-        finally:
+            self._n_updates += 1
             self.policy.set_training_mode(False)
+            self._before_update = None
+        finally:
+            if self._before_update is before:
+                self._roll_back()
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+    def _roll_back(self) -> None:
+        """Undo an update that has begun and not ended."""
+        if self._before_update is not None:
+            snapshot, self._n_updates = self._before_update
+            snapshot.restore()
+            self._forget_data()
+            self.policy.set_training_mode(False)
+            self._before_update = None
 
     def _scheduled(self, schedule: Schedule) -> float:
         return schedule(self._current_progress_remaining)
@@ -301,3 +373,14 @@ class ScoreAlgorithm(SafelySaved):
         given = {"action_masks": action_masks, "raw_observation": raw_observation}
         extras = {name: value for name, value in given.items() if value is not None}
         return policy.predict(observation, state, episode_start, deterministic, **extras)
+
+
+def _verbosity(verbose: Any) -> int:
+    return int(verbose) if isinstance(verbose, bool) else integer("verbose", verbose, -1)
+
+
+def _check_device(device: Any) -> None:
+    try:
+        th.device("cpu" if device == "auto" else device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"`device` is {device!r}. Pass 'auto', 'cpu', 'cuda' or a torch.device.") from error

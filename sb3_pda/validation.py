@@ -11,8 +11,8 @@ T = TypeVar("T")
 def number(name: str, value: Any, low: float = 0.0, high: float = math.inf, *, strict: bool = False) -> float:
     """Return ``value`` as a finite float in [low, high], or in (low, high) if ``strict``. YAML's "1e-3" is read."""
     try:
-        result = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError):
+        result = math.nan if isinstance(value, bool | np.bool_) else float(value)
+    except (TypeError, ValueError, OverflowError):
         result = math.nan
     if not (math.isfinite(result) and (low < result < high if strict else low <= result <= high)):
         if math.isfinite(high):
@@ -30,14 +30,15 @@ def positive(name: str, value: Any) -> float:
     return number(name, value, strict=True)
 
 
-def integer(name: str, value: Any, low: int = 1) -> int:
-    """Return ``value`` as an int of at least ``low``. 1e3 and "1000" are read; 2.5 is not."""
+def integer(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
+    """Return ``value`` as an int in [low, high]. 1e3 and "1000" are read; 2.5 is not."""
     try:
-        if number(name, value, low).is_integer():
+        if number(name, value, low, high).is_integer():
             return int(value) if isinstance(value, (int, np.integer)) else int(float(value))
     except ValueError:
         pass
-    raise ValueError(f"`{name}` is {value!r}. Pass a whole number of at least {low}.")
+    wanted = f"between {low} and {high}" if math.isfinite(high) else f"of at least {low}"
+    raise ValueError(f"`{name}` is {value!r}. Pass a whole number {wanted}.")
 
 
 def flag(name: str, value: Any) -> bool:
@@ -75,3 +76,15 @@ def assign(frozen: object, **values: Any) -> None:
 
 class NonFiniteError(ValueError):
     """NaN or infinity appeared in an observation, a reward, an action or a loss."""
+
+
+def read_numbers(value: Any) -> Any:
+    """Settings for someone else's constructor, with YAML's "1e-5" and NumPy's scalars as Python's numbers."""
+    if isinstance(value, dict):
+        return {key: read_numbers(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(read_numbers, value))
+    try:
+        return float(value) if isinstance(value, str) else value.item() if isinstance(value, np.generic) else value
+    except ValueError:
+        return value

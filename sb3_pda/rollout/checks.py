@@ -11,6 +11,7 @@ REMEDIES = {
     "observation": "Fix the env, or replace such values in a wrapper.",
     "reward": "Fix the env, or replace such values in a wrapper. A VecEnv stores rewards as float32, up to 3e38.",
     "action": "The weights or the observations are too large: reload a checkpoint, or lower `learning_rate`.",
+    "score": "Check your own modules, reload a checkpoint, or lower `learning_rate`.",
 }
 
 

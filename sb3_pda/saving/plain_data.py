@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 
 FORMAT_VERSION = 1
@@ -27,32 +28,38 @@ def _public_classes() -> dict[str, type]:
     return {name: member for name, member in members.items() if isinstance(member, type)}
 
 
-def _name(cls: type) -> str | None:
+def public_name(cls: type) -> str | None:
     return next((name for name, member in _public_classes().items() if member is cls), None)
+
+
+def public_class(name: str) -> type:
+    if name not in _public_classes():
+        raise ValueError(f"The file holds a `{name}`, which this release does not have. Upgrade sb3_pda.")
+    return _public_classes()[name]
 
 
 def encode(value: Any) -> Any:
     """Replace the package's classes and settings objects in ``value`` by tagged dicts. Users' objects stay."""
     if isinstance(value, type):
-        return {CLASS: _name(value)} if _name(value) else value
-    if dataclasses.is_dataclass(value) and _name(type(value)):
+        return {CLASS: public_name(value)} if public_name(value) else value
+    if dataclasses.is_dataclass(value) and public_name(type(value)):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-        return {OBJECT: _name(type(value)), **encode(fields)}
-    if isinstance(value, BasePolicy) and _name(type(value)):
+        return {OBJECT: public_name(type(value)), **encode(fields)}
+    if isinstance(value, BasePolicy) and public_name(type(value)):
         arguments, state = encode(value._get_constructor_parameters()), value.state_dict()
-        return {POLICY: _name(type(value)), "arguments": arguments, "state": state}
-    return _map(encode, value)
+        return {POLICY: public_name(type(value)), "arguments": arguments, "state": state}
+    return value.item() if isinstance(value, np.generic) else _map(encode, value)
 
 
 def decode(value: Any) -> Any:
     """The inverse of ``encode``. It leaves decoded values as they are."""
     if type(value) is dict:
         if CLASS in value:
-            return _public_classes()[value[CLASS]]
+            return public_class(value[CLASS])
         if OBJECT in value:
-            return _public_classes()[value[OBJECT]](**{k: decode(v) for k, v in value.items() if k != OBJECT})
+            return public_class(value[OBJECT])(**{k: decode(v) for k, v in value.items() if k != OBJECT})
         if POLICY in value:
-            policy = _public_classes()[value[POLICY]](**decode(value["arguments"]))
+            policy = public_class(value[POLICY])(**decode(value["arguments"]))
             policy.load_state_dict(value["state"])
             return policy
     return _map(decode, value)
@@ -62,6 +69,11 @@ def _map(function: Any, value: Any) -> Any:
     if type(value) is dict:
         return {key: function(item) for key, item in value.items()}
     return type(value)(map(function, value)) if type(value) in (list, tuple) else value
+
+
+def tuples_as_lists(value: Any) -> Any:
+    """``value`` as it comes back from JSON."""
+    return _map(tuples_as_lists, list(value) if type(value) is tuple else value)
 
 
 def check_version(version: Any, path: Any) -> None:

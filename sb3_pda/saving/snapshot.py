@@ -15,23 +15,35 @@ class Snapshot:
 
     def __init__(self, policies: Sequence[Any]) -> None:
         self.optimizers = [own for policy in policies for own in (policy.optimizer, policy.critic_optimizer)]
-        self.tensors = [tensor.data for policy in policies for tensor in (*policy.parameters(), *policy.buffers())]
-        self.copies = [tensor.clone() for tensor in self.tensors]
+        self.copies = {x: x.data.clone() for policy in policies for x in (*policy.parameters(), *policy.buffers())}
         self.states = [_copy(dict(optimizer.state)) for optimizer in self.optimizers]
+        self.groups = [[dict(group) for group in optimizer.param_groups] for optimizer in self.optimizers]
 
     def restore(self) -> None:
         with _uninterrupted():
-            for tensor, saved in zip(self.tensors, self.copies, strict=True):
-                tensor.copy_(saved)
-            for optimizer, state in zip(self.optimizers, self.states, strict=True):
+            for tensor, saved in self.copies.items():
+                tensor.data.copy_(saved)
+            for optimizer, state, groups in zip(self.optimizers, self.states, self.groups, strict=True):
+                optimizer.param_groups = [dict(group) for group in groups]
                 optimizer.state.clear()
                 optimizer.state.update(_copy(state))
+
+    def state_dict_of(self, owner: Any) -> dict[str, Any]:
+        """The state dict that a policy or an optimiser had at the time of the snapshot. It changes neither."""
+        if not isinstance(owner, th.optim.Optimizer):
+            live = getattr(owner, "_orig_mod", owner).state_dict(keep_vars=True)
+            return {key: self.copies.get(x, x) if isinstance(x, th.Tensor) else x for key, x in live.items()}
+        if owner not in self.optimizers:
+            return owner.state_dict()
+        state = self.states[self.optimizers.index(owner)]
+        parameters = enumerate(parameter for group in owner.param_groups for parameter in group["params"])
+        return owner.state_dict() | {"state": {index: state[own] for index, own in parameters if own in state}}
 
     def is_finite_now(self) -> bool:
         """Whether the live weights, statistics and optimiser moments are all finite."""
         states = (state for optimizer in self.optimizers for state in optimizer.state.values())
         moments = [value for state in states for value in state.values() if isinstance(value, th.Tensor)]
-        return all(math.isfinite(tensor.sum()) for tensor in (*self.tensors, *moments))
+        return all(math.isfinite(tensor.data.sum()) for tensor in (*self.copies, *moments))
 
 
 def _copy(value: Any) -> Any:
@@ -43,7 +55,7 @@ def _copy(value: Any) -> Any:
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """An impatient second Ctrl-C must not leave the rollback half done."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
         yield
         return
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
