@@ -27,8 +27,7 @@ from sb3_pda.prox.sets import ActionSet
 from sb3_pda.rollout.actor import Actor
 from sb3_pda.rollout.checks import check_finite
 from sb3_pda.rollout.noise import TorchNoise
-from sb3_pda.saving import plain_data
-from sb3_pda.saving.files import replacing
+from sb3_pda.saving.policy_file import load_policy, save_policy
 from sb3_pda.scores.architecture import build_encoder, build_network, initialize_convolutions, read_net_arch
 from sb3_pda.scores.build import build_head
 from sb3_pda.scores.codec import ActionCodec
@@ -47,7 +46,7 @@ from sb3_pda.scores.reference import Reference, freeze
 from sb3_pda.scores.running_sum import RunningSum
 from sb3_pda.scores.sb3_distribution import ActionDistribution
 from sb3_pda.signatures import constructor_arguments
-from sb3_pda.validation import choice, flag, instance, integer, number, subclass
+from sb3_pda.validation import choice, flag, instance, number, read_numbers, subclass
 
 
 class ProxPolicy(BasePolicy):
@@ -96,8 +95,9 @@ class ProxPolicy(BasePolicy):
         refuse_unknown("`policy_kwargs`", unknown, constructor_arguments(type(self)))
         check_observation_space(observation_space)
         extractor = features_extractor_class or self.default_extractor
+        optimizer_kwargs = read_numbers(optimizer_kwargs or {})
         if subclass("optimizer_class", optimizer_class, th.optim.Optimizer, "torch.optim.Adam") is th.optim.Adam:
-            optimizer_kwargs = {"betas": (0.9, 0.99), "fused": True} | (optimizer_kwargs or {})
+            optimizer_kwargs = {"betas": (0.9, 0.99), "fused": True} | optimizer_kwargs
         super().__init__(
             observation_space,
             action_space,
@@ -301,19 +301,13 @@ class ProxPolicy(BasePolicy):
 
     def save(self, path: Any) -> None:
         """Save the policy alone. A failure leaves an earlier file whole. Only rank 0 writes."""
-        if distributed.rank():
-            return
-        saved = {"state_dict": self.state_dict(), "data": plain_data.encode(self._get_constructor_parameters())}
-        with replacing(path) as file:
-            th.save(saved | {"format_version": plain_data.FORMAT_VERSION}, file, pickle_module=plain_data.Pickle)
+        if not distributed.rank():
+            save_policy(self, path)
 
     @classmethod
     def load(cls, path: Any, device: th.device | str = "auto") -> Any:
         """Load what ``save`` wrote. This unpickles, so load only files that you trust."""
-        saved = th.load(path, map_location="cpu", weights_only=False)
-        plain_data.check_version(saved.get("format_version"), path)
-        policy = cls(**plain_data.decode(saved["data"]))
-        policy.load_state_dict(saved["state_dict"])
+        policy = load_policy(cls, path)
         return policy.to(policy.fastest_device(device))
 
     def fastest_device(self, device: th.device | str) -> th.device:
