@@ -1,5 +1,5 @@
 # PMD for rl-baselines3-zoo. An entry is the algorithm's defaults, plus what the task needs.
-# No entry comes from a search: all are untuned, and n_timesteps is a budget, not a measured need.
+# Entries are untuned unless marked, and n_timesteps is a budget, not a measured need.
 # The policy standardises observations itself, so there is no `normalize`.
 
 default: &default
@@ -142,12 +142,18 @@ HumanoidStandup-v5: &humanoid-standup
   n_timesteps: !!float 1e7
 HumanoidStandup-v4: *humanoid-standup
 
-# The tasks of Ju & Lan
+# The tasks of Ju & Lan, tuned for PDA
 
 sb3_pda/GridWorld-v0:
   <<: *default
-  n_timesteps: !!float 5e5
+  n_timesteps: !!float 2e5
   gamma: 0.99
+  gae_lambda: 0.5
+  ent_coef: 0.2
+  window: 8
+  learning_rate: !!float 3e-3
+  critic_learning_rate: !!float 5e-3
+  policy_kwargs: dict(activation_fn=nn.ReLU, features_extractor_class=Ramps)
 
 sb3_pda/LQR-v0:
   <<: *default

@@ -1,5 +1,5 @@
 # REINFORCE for rl-baselines3-zoo. An entry is the algorithm's defaults, plus what the task needs.
-# No entry comes from a search: all are untuned, and n_timesteps is a budget, not a measured need.
+# All entries are untuned, and n_timesteps is a budget, not a measured need.
 # The policy standardises observations itself, so there is no `normalize`.
 
 default: &default

@@ -11,7 +11,7 @@ from rl_zoo3 import exp_manager
 from rl_zoo3.exp_manager import ExperimentManager
 
 import sb3_pda
-from sb3_pda.policies import constructor_arguments
+from sb3_pda.signatures import constructor_arguments
 from sb3_pda.zoo import translation
 
 Entry = dict[str, Any]

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 import torch as th
 
+from sb3_pda.zoo import main
 from sb3_pda.zoo.registry import ALGORITHMS
 from tests.zoo import worker
 
@@ -38,6 +40,7 @@ def test_the_module_solves_cartpole_from_any_folder_and_the_zoo_plots_it(run, in
     assert process.returncode == 0, process.stderr
     assert np.load(tmp_path / "pda/CartPole-v1_1/evaluations.npz")["results"][-1].mean() > 400  # random gets 22
 
+    shutil.copytree(tmp_path / "pda/CartPole-v1_1", tmp_path / "pda/CartPole-v1_2")  # `plot_from_file` needs two runs
     run("plot_train -a pda -e CartPole-v1 -w 10")
     table = run("all_plots -a pda -e CartPole-v1 -l ours --no-display -o", tmp_path / "results")
     assert "PDA" in table and "CartPole-v1" in table
@@ -74,8 +77,6 @@ train()
 
 
 def test_without_the_zoo_the_message_names_the_extra(monkeypatch, capsys):
-    from sb3_pda.zoo import main
-
     monkeypatch.setitem(sys.modules, "rl_zoo3", None)
     with pytest.raises(SystemExit, match="1"):
         main(["train"])

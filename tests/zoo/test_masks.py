@@ -22,6 +22,6 @@ def test_a_search_obeys_masks(run):
     assert "Value:  10.0" in output
 
 
-def test_the_zoos_own_algorithms_are_given_no_masks(run):
+def test_the_zoos_own_algorithms_still_train_and_play(run):
     run("train --algo a2c --env CartPole-v1 --seed 0 -n 80 --eval-freq 40 --eval-episodes 1")
     assert "Mean reward" in run("enjoy --algo a2c --env CartPole-v1 --no-render -n 510")
