@@ -6,16 +6,16 @@ from sb3_pda.guard import BlowUpGuard
 from sb3_pda.linear_policy import LinearPolicy
 from sb3_pda.pda import PDA
 from sb3_pda.pmd import PMD
-from sb3_pda.policies import CnnPolicy, MlpPolicy, MultiInputPolicy
-from sb3_pda.prox.maps import Entropy, Euclidean, Tsallis
+from sb3_pda.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, ProxPolicy
+from sb3_pda.prox.maps import Entropy, Euclidean, Prox, SimplexProx, Tsallis
 from sb3_pda.prox.penalty import ActionPenalty
-from sb3_pda.prox.sets import Ball, Bounds, Budget, Projection, Simplex
+from sb3_pda.prox.sets import ActionSet, Ball, Bounds, Budget, Projection, Simplex
 from sb3_pda.regularizers import KLPenalty
 from sb3_pda.reinforce.algorithm import REINFORCE
-from sb3_pda.reinforce.estimators import GPOMDP, ActorCritic, RewardToGo, VisitationMeasure, ZerothOrder
+from sb3_pda.reinforce.estimators import GPOMDP, ActorCritic, Estimator, RewardToGo, VisitationMeasure, ZerothOrder
 from sb3_pda.reinforce.phases import LogHorizon, Phases
 from sb3_pda.reinforce.regularizers import EntropyBonus, LogBarrier
-from sb3_pda.scores.features import Identity, Monomials, RandomFourier, Tabular
+from sb3_pda.scores.features import FixedFeatures, Identity, Monomials, Ramps, RandomFourier, Tabular
 from sb3_pda.step_rules import (
     Annealed,
     Constant,
@@ -26,6 +26,7 @@ from sb3_pda.step_rules import (
     NonconvexMirror,
     PolicyIteration,
     Polynomial,
+    StepRule,
     StronglyConvex,
     WeightedHarmonic,
 )
@@ -37,6 +38,7 @@ __all__ = [
     "PMD",
     "REINFORCE",
     "ActionPenalty",
+    "ActionSet",
     "ActorCritic",
     "Annealed",
     "Ball",
@@ -49,7 +51,9 @@ __all__ = [
     "DeterministicActor",
     "Entropy",
     "EntropyBonus",
+    "Estimator",
     "Euclidean",
+    "FixedFeatures",
     "Geometric",
     "Harmonic",
     "Identity",
@@ -66,9 +70,14 @@ __all__ = [
     "PolicyIteration",
     "Polynomial",
     "Projection",
+    "Prox",
+    "ProxPolicy",
+    "Ramps",
     "RandomFourier",
     "RewardToGo",
     "Simplex",
+    "SimplexProx",
+    "StepRule",
     "StronglyConvex",
     "Tabular",
     "Tsallis",
