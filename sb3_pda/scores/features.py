@@ -1,4 +1,4 @@
-"""Fixed features for ``LinearPolicy``. They are SB3 features extractors, passed as ``features_extractor_class``."""
+"""Fixed features, for ``LinearPolicy`` or a network: SB3 extractors, passed as ``features_extractor_class``."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
-from sb3_pda.prox.arrays import Array, Reader, as_is, cast, like, namespace
+from sb3_pda.prox.arrays import Array, Reader, as_is, cast, clip, like, namespace
 from sb3_pda.validation import integer, positive
 
 MOST_MONOMIALS = 100_000
@@ -87,6 +87,22 @@ class RandomFourier(FixedFeatures):
         size = math.sqrt(2 / self.features_dim)
         # The cosine is several times faster in float32, and any fixed function is as good a feature.
         return lambda x: like(size * namespace(x).cos(cast(like(x, phases) @ frequencies + phases, "float32")), x)
+
+
+class Ramps(FixedFeatures):
+    """
+    For each entry of the observation, ``bins`` ramps that rise one after the other between −2 and 2 standard
+    deviations. They span its piecewise linear functions, so a network on them can single out small regions.
+    """
+
+    def __init__(self, observation_space: spaces.Space, bins: int = 16) -> None:
+        self.bins = integer("bins", bins)
+        super().__init__(observation_space, _continuous_size("Ramps", observation_space) * self.bins)
+        self.register_buffer("centres", th.arange(self.bins) - (self.bins - 1) / 2, persistent=False)
+
+    def bind(self, read: Reader) -> Callable[[Array], Array]:
+        centres, slope = read(self.get_buffer("centres")), self.bins / 4
+        return lambda x: clip(slope * x[:, :, None] - centres, -0.5, 0.5).reshape(-1, self.features_dim)
 
 
 def _continuous_size(name: str, space: spaces.Space) -> int:

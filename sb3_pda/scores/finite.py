@@ -24,7 +24,15 @@ class FiniteHead(Head):
         log_scale = read(running_sum.log_scale)
         scale = namespace(log_scale).exp(clip(log_scale, -LOG_GREEDY, LOG_GREEDY))
         scale = scale if isinstance(scale, th.Tensor) else float(scale)  # neither kind widens float32
-        return lambda outputs, context: Categorical(self._masked(outputs * scale, context), self.prox_map)
+        is_plain = isinstance(scale, float) and scale == 1
+
+        def solve(outputs: Array, context: Context) -> Categorical:
+            scores = self._masked(outputs, context)
+            if not is_plain:  # with the best score at 0, no scale can drown the noise that separates ties
+                scores = (scores - namespace(scores).amax(scores, axis=-1, keepdims=True)) * scale
+            return Categorical(scores, self.prox_map)
+
+        return solve
 
     def noise(self, source: NoiseSource, shape: tuple[int, ...]) -> Array:
         return source.gumbel((*shape, self.n_noises))

@@ -66,7 +66,7 @@ class GaussianHead(BoxHead):
         model = self.curvature()
         shape = Curvature(as_numpy(model.log_std - model.log_std.min()), self._mixing(as_numpy))
         log_size = float(running_sum.log_scale - 2 * model.log_std.detach().min())
-        weight = running_sum.penalty_weight * math.exp(-log_size)
+        weight = running_sum.penalty_weight(log_size)
 
         def solve(outputs: Array, context: Context) -> Gaussian:
             peak = as_numpy(outputs)

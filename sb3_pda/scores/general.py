@@ -6,14 +6,15 @@ import numpy as np
 import torch as th
 from torch import nn
 
-from sb3_pda.prox.arrays import Array, Reader, as_is, as_numpy, like, namespace, refuse_export
+from sb3_pda.prox.arrays import Array, Reader, as_is, as_numpy, clip, like, namespace, refuse_export
 from sb3_pda.prox.distributions import Curvature, Gaussian
 from sb3_pda.prox.maps import Euclidean
 from sb3_pda.scores.gaussian import LOG_STD_RANGE, BoxHead
 from sb3_pda.scores.head import ALL, Centred, Context, NoiseSource, Opinion, ProxMap, Rows, take
 from sb3_pda.scores.region import Region
 from sb3_pda.scores.running_sum import RunningSum
-from sb3_pda.step_rules import LOG_GREEDY
+
+START_DIRECTIONS = 2
 
 
 class GeneralHead(BoxHead):
@@ -46,10 +47,15 @@ class GeneralHead(BoxHead):
         noise = Curvature(read(self.log_std_init) + self._log_decay(running_sum))
         weights = self.weights(as_numpy)
         back = (weights[0] * weights[1]).T
+        # The score need not be concave, so the solver starts from the best of a few points: the peak of the linear
+        # part, and a half-width to either side of it in the directions in which the score bends most.
+        bends = np.linalg.eigh(np.nan_to_num(weights[0] * np.abs(weights[1]) @ weights[0].T))[1].T[-START_DIRECTIONS:]
+        offsets = np.concatenate([np.zeros_like(bends[:1]), bends, -bends])[:, None]
         # Minimise (‖a‖²/2 − z)/max(1, scale), which stays finite in the greedy limit.
-        scale = math.exp(min(float(running_sum.log_scale), LOG_GREEDY))
-        gain, pull = min(scale, 1.0), min(1 / scale, 1.0)
-        weight, budget = running_sum.penalty_weight * pull, (self.settings.iterations, self.settings.tolerance)
+        log_scale = float(running_sum.log_scale)
+        gain, pull = math.exp(min(log_scale, 0.0)), math.exp(-max(log_scale, 0.0))
+        weight = running_sum.penalty_weight(max(log_scale, 0.0))
+        budget = self.settings.iterations, self.settings.tolerance
 
         def solve(outputs: Array, context: Context) -> Gaussian:
             state = as_numpy(outputs)
@@ -60,13 +66,18 @@ class GeneralHead(BoxHead):
                 slope = linear + (1 - hidden * hidden) @ back
                 return 0.5 * pull * (points * points).sum(-1) - gain * score, pull * points - gain * slope
 
-            mode, residual = self.region.minimize(objective, gain * linear, weight, context.raw_observations, budget)
+            starts = clip(gain * linear + offsets, self.region.low, self.region.high).astype(state.dtype)
+            costs = 0.5 * pull * (starts * starts).sum(-1) - gain * self.score(state, starts, weights)[0]
+            start = starts[costs.argmin(0), np.arange(len(state))]
+            mode, residual = self.region.minimize(objective, start, weight, context.raw_observations, budget)
             return Gaussian(like(mode, outputs), noise, residual)
 
         return solve
 
     def centred(self, policy: Gaussian, actions: th.Tensor, source: NoiseSource, running_sum: RunningSum) -> Centred:
-        draws = policy.curvature.colour(like(self.noise(source, (2, len(actions))), policy.mean))
+        noise, order = like(self.noise(source, (2, len(actions))), policy.mean)
+        flips = 1 - 2 * (order.argsort(-1) % 2)
+        draws = policy.curvature.colour(th.stack([noise.sign(), noise.sign() * flips]))
         points = th.cat([like(actions, policy.mean)[None], policy.mean + draws, policy.mean - draws])
         return _Centred(self, points, policy.mean * math.exp(-float(running_sum.log_scale)), policy.mean)
 
@@ -85,7 +96,11 @@ class GeneralHead(BoxHead):
 
 
 class _Centred(Centred):
-    """The expectation is taken over four draws in mirrored pairs, which is exact for the part linear in a."""
+    """
+    The expectation is taken over two mirrored pairs of corners at ±σ, which differ in a random half of their signs.
+
+    That is exact for linear terms and squares. With normal draws, their noise would shrink the fitted curvature by ⅓.
+    """
 
     def __init__(self, head: GeneralHead, points: th.Tensor, slope: th.Tensor, mean: th.Tensor) -> None:
         self.head = head

@@ -91,6 +91,13 @@ class Reference:
         probs, mean, std = (np.concatenate(column) for column in zip(*pieces, strict=True))
         if not (np.isfinite(probs).all() and np.isfinite(mean).all() and (probs >= 0).all() and (std > 0).all()):
             raise ValueError(f"`{self.name}` gave NaN, a negative probability or a std of 0 or less. Fix it.")
+        if codec.choices:
+            totals = np.add.reduceat(probs, np.cumsum([0, *codec.choices[:-1]]), axis=1)
+            if np.abs(totals - 1).max() > 1e-3:
+                raise ValueError(
+                    f"`{self.name}` gave probabilities that add up to {totals.flat[np.abs(totals - 1).argmax()]:g}. "
+                    "Make those of each action factor sum to 1; for logits, take their softmax."
+                )
         flat = np.log(np.maximum(probs, LEAST_PROBABILITY)), (mean - codec.center) / codec.half_width
         return Opinion(*(like(part, model) for part in (*flat, np.log(std / codec.half_width))))
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch as th
 from torch import nn
 
-from sb3_pda.step_rules import Step, log
+from sb3_pda.step_rules import LOG_GREEDY, Step, log
 
 LOG_ZERO = -1e4  # finite, so that a state dict never holds an infinity
 LOG_LARGEST_ADD = math.log(100)  # beyond it a network cannot hold the score itself, whatever the rule says
@@ -48,10 +48,13 @@ class RunningSum(nn.Module):
     def k(self) -> int:
         return int(self.iteration)
 
-    @property
-    def penalty_weight(self) -> float:
-        """The weight of a convex penalty h, in reward units, beside the score z in the prox problem."""
-        return math.exp(min(float(self.log_weight - self.log_damping), 40.0))
+    def penalty_weight(self, log_divisor: float) -> float:
+        """
+        The weight of a convex penalty h, in reward units, beside the score z in the prox problem.
+
+        :param log_divisor: ln of what the whole problem is divided by. Geometric weights overflow without it.
+        """
+        return math.exp(min(float(self.log_weight - self.log_damping) - log_divisor, LOG_GREEDY))
 
     def restart(self) -> None:
         """Count from k = 0 again, with the present score as the first term."""
@@ -77,9 +80,9 @@ class RunningSum(nn.Module):
         log_carry = step.log_keep + float(self.log_damping + self.log_scale) - log_damping
         log_add = step.log_add - log_damping
         averaged = step.averaged or log_add > LOG_LARGEST_ADD or float(self.log_scale) != 0
-        log_scale = max(np.logaddexp(log_carry, log_add), -40.0) if averaged else 0.0
+        log_scale = max(np.logaddexp(log_carry, log_add), -LOG_GREEDY) if averaged else 0.0
 
-        self.iteration += 1
+        self.iteration.add_(1)
         self.log_scale.fill_(log_scale)
         self.log_weight.fill_(log_weight)
         self.log_damping.fill_(log_damping)
