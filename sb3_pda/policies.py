@@ -24,9 +24,9 @@ from sb3_pda.prox.distributions import Distribution
 from sb3_pda.prox.maps import Prox, make_prox
 from sb3_pda.prox.penalty import ActionPenalty
 from sb3_pda.prox.sets import ActionSet
-from sb3_pda.rollout.actor import Actor
+from sb3_pda.rollout.actor_cache import ActorCache
 from sb3_pda.rollout.checks import check_finite
-from sb3_pda.rollout.noise import TorchNoise
+from sb3_pda.rollout.global_noise import GlobalNoise
 from sb3_pda.saving.policy_file import load_policy, save_policy
 from sb3_pda.scores.architecture import build_encoder, build_network, initialize_convolutions, read_net_arch
 from sb3_pda.scores.build import build_head
@@ -58,7 +58,7 @@ class ProxPolicy(BasePolicy):
     :param ortho_init: Whether hidden weights start orthogonal instead of N(0, 1/fan_in)
     :param log_std_init: ln σ₀ in half-widths of the box. By default the start policy's, or else ln 0.5.
     :param curvature: "diagonal" or "full", for Box actions
-    :param share_features_extractor: Whether the score and the critic train one extractor or one each
+    :param share_features_extractor: Whether score and critic train one extractor. By default, only on images.
     :param normalize_observations: Whether Box observations are standardised
     :param normalize_values: Whether the critic predicts standardised values
     :param prox: Set by the algorithm, as are ``action_set``, ``penalty`` and ``start_policy``
@@ -79,7 +79,7 @@ class ProxPolicy(BasePolicy):
         curvature: str = "diagonal",
         features_extractor_class: type[BaseFeaturesExtractor] | None = None,
         features_extractor_kwargs: dict[str, Any] | None = None,
-        share_features_extractor: bool = False,
+        share_features_extractor: bool | None = None,
         normalize_images: bool = True,
         normalize_observations: bool = True,
         normalize_values: bool = True,
@@ -111,7 +111,8 @@ class ProxPolicy(BasePolicy):
         self.net_arch = read_net_arch(self._default_net_arch() if net_arch is None else net_arch)
         self.activation_fn = subclass("activation_fn", activation_fn, nn.Module, "torch.nn.ReLU")
         self.ortho_init = flag("ortho_init", ortho_init)
-        self.share_features_extractor = flag("share_features_extractor", share_features_extractor)
+        share = self.has_image if share_features_extractor is None else share_features_extractor
+        self.share_features_extractor = flag("share_features_extractor", share)
         self.codec = ActionCodec(action_space)
         self.start = None
         if start_policy is not None:
@@ -131,6 +132,7 @@ class ProxPolicy(BasePolicy):
             optimizer_class(parameters, lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
             for parameters in (score_parameters, self.value_net.parameters())
         )
+        self._actors = ActorCache()
         self._arguments = {
             name: arguments[name] for name in sorted(constructor_arguments(ProxPolicy) - {"lr_schedule"})
         }
@@ -283,8 +285,8 @@ class ProxPolicy(BasePolicy):
         if self.reads_raw_observations:
             raw = obs if raw_observation is None else self._as_batch(raw_observation)[0]
         context = Context(None if action_masks is None else self.codec.read_masks(action_masks, rows), raw)
-        actor = Actor(self, rows)
-        noise = None if deterministic else as_numpy(actor.head.noise(TorchNoise(), (rows,)))
+        actor = self._actors.get(self, rows)
+        noise = None if deterministic else actor.head.noise(GlobalNoise(), (rows,))
         flat, distribution = actor.choose(obs, context, noise)
         check_finite("action", flat)
         actions = actor.to_env(flat, distribution, context)

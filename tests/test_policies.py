@@ -82,6 +82,12 @@ def test_image_policies_have_the_layers_and_features_of_ppo(policy, space):
     assert [x.shape for x in ours.policy.score_net.layers.parameters()] == [x.shape for x in layers]
 
 
+def test_vector_beside_an_image_is_not_drowned_out():
+    space = spaces.Dict(image=spaces.Box(0, 255, (1, 36, 36), np.uint8), vector=VECTOR)
+    weight = MultiInputPolicy(space, CHOICE).score_net.layers[0].weight.detach()
+    assert float(weight[:, 256:].norm() / weight[:, :256].norm()) == pytest.approx(1, abs=0.25)
+
+
 def test_images_stay_uint8_in_the_window():
     window = small("PDA", noise(IMAGE), "CnnPolicy").learn(64)._window
     assert isinstance(window, deque) and [rollout.observations.dtype for rollout in window] == [np.uint8] * 2
@@ -128,6 +134,7 @@ CHANGES = {
     "assign": lambda policy: policy.load_state_dict({k: 2 * x for k, x in weights(policy).items()}, assign=True),
     "data": lambda policy: policy.score_net.layers[0].weight.data.mul_(3),
     "hook": lambda policy: policy.score_net.layers[2].register_forward_hook(lambda *arguments: -arguments[2]),
+    "statistics": lambda policy: policy.encoder.standardizers[0].mean.add_(1),
     "layer": new_layer,
     "activation": new_activation,
 }
@@ -140,6 +147,15 @@ def test_predict_follows_changes_to_the_policy(change):
     CHANGES[change](model.policy)
     assert_predict_is_forward(model)
     assert not np.allclose(model.predict(observations(model), deterministic=True)[0], before)
+
+
+@pytest.mark.parametrize("space", [CHOICE, VECTOR], ids=str)
+def test_sampling_follows_changes_to_the_prox(space):
+    model = small("PDA", noise(action_space=space)).learn(32)
+    obs = observations(model, 50)
+    model.predict(obs)
+    model.policy.running_sum.log_scale.data.add_(30)  # nearly greedy
+    np.testing.assert_allclose(model.predict(obs)[0], model.predict(obs, deterministic=True)[0], atol=0.01)
 
 
 def test_copy_of_a_policy_acts_on_its_own_weights():

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
@@ -63,4 +64,20 @@ def build_network(
     network.extractor = None if is_done else extractor
     if isinstance(encoder, ExtractorEncoder):
         network.preprocess = encoder.preprocess
+        if type(extractor) is CombinedExtractor and hidden:
+            network.layers[0].weight.data.mul_(_part_gains(extractor))  # type: ignore[operator]
     return network
+
+
+def _part_gains(extractor: CombinedExtractor) -> th.Tensor:
+    """Factors on the first weights that give a Dict's few numbers as much say as the many features of its images."""
+    parts = extractor.extractors.values()
+    pictorial = sum(part.features_dim for part in parts if isinstance(part, NatureCNN))
+    space: Any = extractor._observation_space
+    gain = math.sqrt(extractor.features_dim / max(extractor.features_dim - pictorial, 1))
+    return th.cat(
+        [
+            th.ones(part.features_dim) if isinstance(part, NatureCNN) else th.full((spaces.flatdim(space[key]),), gain)
+            for key, part in extractor.extractors.items()
+        ]
+    )
