@@ -15,12 +15,12 @@ FOR_VECTORS: dict[str, Any] = {
 }
 # A convolutional network makes each pass dear, so these make fewer passes than PPO's ten epochs.
 FOR_IMAGES: dict[str, Any] = {
-    "learning_rate": 3e-4,
-    "gradient_steps": 32,
-    "critic_learning_rate": 5e-4,
-    "critic_gradient_steps": 16,
+    "learning_rate": 1e-3,
+    "gradient_steps": 96,
+    "critic_learning_rate": 1e-3,
+    "critic_gradient_steps": 24,
     "window": 2,
-    "batch_size": 128,
+    "batch_size": 96,
 }
 
 PAPER_TRANSITIONS = 1024

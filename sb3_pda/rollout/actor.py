@@ -62,6 +62,8 @@ class Actor:
 
     @cached_property
     def _values(self) -> Callable[[Observations], np.ndarray]:
+        if self.overridden:
+            return th.no_grad()(lambda obs: as_numpy(self.policy(obs_as_tensor(obs, self._device))[1]))
         outputs, scale = self._bind(self.policy.value_net), self.policy.value_scale
         mean, std = as_numpy(scale.mean), as_numpy(scale.std)
         return lambda obs: mean + std * outputs(obs)

@@ -35,7 +35,7 @@ class CorrelatedNoise(NumpyNoise):
 
 
 class TorchNoise:
-    """From torch's global generator, as in SB3. It serves ``predict``, which so never disturbs a training run."""
+    """From torch's global generator, as in SB3. A training run has its own, so this never disturbs one."""
 
     def __init__(self, device: th.device | str = "cpu") -> None:
         self.device = device
