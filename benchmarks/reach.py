@@ -1,4 +1,4 @@
-"""A task that costs almost nothing to step, with seams at which its observations, rewards and actions can be spoiled."""
+"""A task that costs almost nothing to step, with seams for spoiling its observations, rewards and actions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

@@ -84,7 +84,9 @@ def read_numbers(value: Any) -> Any:
         return {key: read_numbers(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(read_numbers, value))
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
     try:
-        return float(value) if isinstance(value, str) else value.item() if isinstance(value, np.generic) else value
+        return float(value) if isinstance(value, str) else value
     except ValueError:
         return value

@@ -64,6 +64,8 @@ def _read(path: Any, suffix: str) -> tuple[io.BytesIO, dict[str, Any] | None]:
         contents = io.BytesIO(path.read())
     try:
         with zipfile.ZipFile(contents) as archive:
+            if any(member.header_offset for member in archive.infolist()[:1]):
+                raise zipfile.BadZipFile("its end is missing")  # and zipfile has found the weights' own archive
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile("a checksum is wrong")
             data = json.loads(archive.read("data")) if "data" in archive.namelist() else None

@@ -1,0 +1,52 @@
+"""With default settings, a disguised task is learned as well as the clean one."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+from stable_baselines3.common.vec_env import VecNormalize
+
+from benchmarks.reach import Reach, with_late_reward
+from tests.robustness.messy_tasks import BOUNDS, CHANGES, OBSERVATIONS, REWARDS
+from tests.robustness.small_models import each_algorithm
+
+STEPS = 8192
+TOLERANCE = 0.1
+MESSY = {
+    f"{group} {name}": task
+    for group, tasks in {"observations": OBSERVATIONS, "rewards": REWARDS, "bounds": BOUNDS, "a": CHANGES}.items()
+    for name, task in tasks.items()
+}
+
+
+def trained(algorithm, task, steps=STEPS, wrap=lambda env: env):
+    return task.score(algorithm("MlpPolicy", wrap(task.env()), seed=0).learn(steps))
+
+
+@cache
+def clean(algorithm, terminates=False):
+    score = trained(algorithm, Reach(terminates=terminates))
+    assert score > 0.5  # standing still scores 0
+    return score
+
+
+@each_algorithm
+@pytest.mark.parametrize("name", MESSY)
+def test_a_messy_task_is_learned_as_well_as_the_clean_one(algorithm, name):
+    assert trained(algorithm, MESSY[name]) > clean(algorithm) - TOLERANCE
+
+
+@each_algorithm
+def test_an_offset_does_not_drown_a_task_whose_last_step_is_terminal(algorithm):
+    assert trained(algorithm, replace(REWARDS["offset"], terminates=True)) > clean(algorithm, True) - TOLERANCE
+
+
+@each_algorithm
+@pytest.mark.parametrize("task", [OBSERVATIONS["integers"], Reach(dtype="float64")], ids=["int32", "float64"])
+def test_any_box_is_learned_under_vec_normalize(algorithm, task):
+    assert trained(algorithm, task, wrap=VecNormalize) > clean(algorithm) - TOLERANCE
+
+
+@each_algorithm
+def test_a_reward_that_appears_late_is_learned(algorithm):
+    assert trained(algorithm, with_late_reward(4096).finite(), 4096 + STEPS) > 0.6
