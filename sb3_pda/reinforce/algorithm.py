@@ -14,7 +14,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_pda import defaults, diagnostics, distributed
 from sb3_pda.base import ScoreAlgorithm
 from sb3_pda.evaluation.batch import Batch
+from sb3_pda.evaluation.rewards import novelty
 from sb3_pda.fitting.descent import Descent
+from sb3_pda.linear_policy import LinearPolicy
 from sb3_pda.policies import ProxPolicy
 from sb3_pda.reinforce import gradient, paper
 from sb3_pda.reinforce.baselines import Experience, Learned, make_baseline
@@ -32,13 +34,12 @@ from sb3_pda.reinforce.regularizers import Bonus, Regularizer, make_regularizer,
 from sb3_pda.reinforce.trajectories import Trajectories, WholeTrajectories
 from sb3_pda.rollout.stop_rules import StopRule
 from sb3_pda.schedules import make_schedule
-from sb3_pda.scores.observations import has_image
+from sb3_pda.scores.observations import FlatEncoder, has_image
 from sb3_pda.validation import flag, instance, integer
 
 Self = TypeVar("Self", bound="REINFORCE")
 
-TRANSITIONS = 1024  # after this many, no further trajectory joins an update
-NATURAL_LENGTH = 0.3
+NATURAL_LENGTH = 0.5
 OPTIMIZER_RATE = 1e-2
 
 
@@ -51,7 +52,7 @@ class REINFORCE(ScoreAlgorithm):
     :param env: An env, a VecEnv or a Gymnasium id
     :param learning_rate: A number or a schedule for the policy's optimiser. None takes natural-gradient steps instead.
     :param n_steps: Without ``n_trajectories``, an update takes each trajectory that starts within this many steps of
-        each env. By default, as many as give 1024 transitions.
+        each env. By default, as many as give 2048 transitions.
     :param batch_size: Of the critic's fit
     :param n_trajectories: M, the trajectories in an update
     :param horizon: H, the most steps in a trajectory: a number, or by default ``LogHorizon()``
@@ -67,6 +68,7 @@ class REINFORCE(ScoreAlgorithm):
     :param critic_gradient_steps: Minibatches in the critic's fit
     :param normalize_advantage: Whether the gradient is freed of the rewards' units and of the trajectories' length
     :param max_grad_norm: For the optimisers. None for no clipping.
+    :param curiosity: Whether to seek unusual states until any reward differs from another
     :param cap_freak_rewards: Whether the first reward ever to dwarf all others 2000 times is capped
     """
 
@@ -83,7 +85,7 @@ class REINFORCE(ScoreAlgorithm):
         *,
         n_trajectories: int | None = None,
         horizon: int | LogHorizon | None = None,
-        gamma: float = 0.98,
+        gamma: float = 0.99,
         gae_lambda: float = 1.0,
         estimator: Estimator | str | None = None,
         baseline: Any = "learned",
@@ -95,6 +97,7 @@ class REINFORCE(ScoreAlgorithm):
         critic_gradient_steps: int | None = None,
         normalize_advantage: bool = True,
         max_grad_norm: float | None = None,
+        curiosity: bool | None = None,
         cap_freak_rewards: bool = True,
         rollout_buffer_class: type[RolloutBuffer] | None = None,
         rollout_buffer_kwargs: dict[str, Any] | None = None,
@@ -137,6 +140,7 @@ class REINFORCE(ScoreAlgorithm):
         self.critic_learning_rate = critic_learning_rate
         self.critic_gradient_steps: Any = critic_gradient_steps
         self.normalize_advantage = normalize_advantage
+        self.curiosity = curiosity
         self.cap_freak_rewards = cap_freak_rewards
         #: The part of ``num_timesteps`` that lay in the trajectories of an update
         self.used_timesteps = 0
@@ -172,20 +176,15 @@ class REINFORCE(ScoreAlgorithm):
 
     def train(self) -> None:
         """Take one step along the gradient estimated from the last trajectories."""
-        policy, stage, paths = self.policy, self.stage, Trajectories.join(self._batches)
-        self._record_stage(paths)
+        policy, paths = self.policy, Trajectories.join(self._batches)
         with self._all_or_nothing():
-            steps = paths.transitions
-            if self.cap_freak_rewards:
-                steps.rewards = policy.reward_history.cap_freak(steps.rewards)
-            if not self._is_perturbed:
-                policy.observe(steps.observations)
-            experience = Experience(paths, Batch(steps, policy), self.gamma, self._time_limit or math.inf)
+            experience = self._take_in(paths)
+            stage = self._begin_step(paths)
             probe = diagnostics.Probe(experience.batch)
 
-            descent = self._set_rates(stage)
+            descent = Descent(policy.score_net, policy.optimizer, self.max_grad_norm)
             self._estimate_gradient(descent, experience, stage)
-            self._ascend(descent, probe, stage)
+            self._ascend(descent, probe)
             if stage.ends_phase and self.phases.mixing:
                 truncate(experience.batch, self.phases.mixing)
             probe.record(self.logger)
@@ -195,11 +194,48 @@ class REINFORCE(ScoreAlgorithm):
             )
             self.estimator.learn(experience, self._baseline, critic)
             if self._is_perturbed:  # new statistics would have changed what the perturbed weights stood for
-                policy.observe(steps.observations)
+                policy.observe(paths.transitions.observations)
             policy.running_sum.iteration += 1
         self._time_limit = paths.time_limit() or self._time_limit
-        self.used_timesteps += sum(distributed.gather(steps.size))
+        self.used_timesteps += sum(distributed.gather(paths.transitions.size))
         self.logger.record("time/used_timesteps", self.used_timesteps)
+
+    def _take_in(self, paths: Trajectories) -> Experience:
+        """Update the statistics, and settle the rewards to learn from."""
+        policy, steps, history = self.policy, paths.transitions, self.policy.reward_history
+        if not self._is_perturbed:
+            policy.observe(steps.observations)
+        if self.curiosity and history.note_signal(steps):
+            policy.value_scale.reset()
+            policy.running_sum.restart()
+        if self.cap_freak_rewards:
+            steps.rewards = history.cap_freak(steps.rewards)
+        if self._is_scale_free:
+            if history.offset.update(steps, paths.episode_lengths()):
+                policy.value_scale.reset()
+            steps.rewards = steps.rewards - float(history.offset.value)
+        batch = Batch(steps, policy)
+        if self.curiosity and not history.informed:
+            steps.rewards = novelty(batch.inputs).reshape(batch.shape)
+        return Experience(paths, batch, self.gamma, self._time_limit or math.inf)
+
+    def _begin_step(self, paths: Trajectories) -> Stage:
+        """Set the learning rates, and log where this update stands."""
+        policy, stage = self.policy, self.stage
+        rate = self._scheduled(self.lr_schedule) * self._scheduled(self._step_size_schedule) * stage.step
+        update_learning_rate(policy.optimizer, rate)
+        update_learning_rate(policy.critic_optimizer, self._scheduled(self._critic_schedule))
+        for name, value in {
+            "learning_rate": rate,
+            "iteration": policy.running_sum.k,
+            "phase": stage.phase,
+            "lambda": self.current_lambda,
+            "horizon": self.current_horizon,
+            "n_trajectories": paths.count,
+            "trajectory_return": float(paths.transitions.raw_rewards.sum() / paths.count),
+        }.items():
+            self.logger.record(f"train/{name}", value)
+        return stage
 
     def _estimate_gradient(self, descent: Descent, experience: Experience, stage: Stage) -> None:
         factors = np.zeros_like(experience.returns)
@@ -221,32 +257,13 @@ class REINFORCE(ScoreAlgorithm):
                 _trainable(self.policy), self._perturbation, returns, 2 * self.estimator.sigma, self.normalize_advantage
             )
 
-    def _set_rates(self, stage: Stage) -> Descent:
-        policy = self.policy
-        rate = self._scheduled(self.lr_schedule) * self._scheduled(self._step_size_schedule) * stage.step
-        update_learning_rate(policy.optimizer, rate)
-        update_learning_rate(policy.critic_optimizer, self._scheduled(self._critic_schedule))
-        self.logger.record("train/learning_rate", rate)
-        return Descent(policy.score_net, policy.optimizer, self.max_grad_norm)
-
-    def _ascend(self, descent: Descent, probe: diagnostics.Probe, stage: Stage) -> None:
+    def _ascend(self, descent: Descent, probe: diagnostics.Probe) -> None:
         if self.learning_rate is None:
             natural_step(descent.parameters, probe, self.policy.optimizer.param_groups[0]["lr"], self._rng)
         else:
             descent.apply()
         descent.clear()
         self.policy.head.keep_in_range(self.policy.running_sum)
-
-    def _record_stage(self, paths: Trajectories) -> None:
-        for name, value in {
-            "iteration": self.policy.running_sum.k,
-            "phase": self.stage.phase,
-            "lambda": self.current_lambda,
-            "horizon": self.current_horizon,
-            "n_trajectories": paths.count,
-            "trajectory_return": float(paths.totals(paths.transitions.raw_rewards.ravel()).mean()),
-        }.items():
-            self.logger.record(f"train/{name}", value)
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
@@ -280,6 +297,12 @@ class REINFORCE(ScoreAlgorithm):
     def _is_perturbed(self) -> bool:
         return isinstance(self.estimator, ZerothOrder)
 
+    @property
+    def _is_scale_free(self) -> bool:
+        """Whether no setting is in the rewards' units, so that the rewards may be shifted or replaced."""
+        is_learned = isinstance(self._baseline, Learned) and self.policy.value_scale.adaptive
+        return self.normalize_advantage and is_learned and not self._is_perturbed
+
     def _perturb(self, distance: float) -> None:
         """A copy acts, so that callbacks evaluate and save the weights themselves."""
         self._perturbed.load_state_dict(getattr(self.policy, "_orig_mod", self.policy).state_dict())
@@ -303,6 +326,15 @@ class REINFORCE(ScoreAlgorithm):
         self._derived_n_steps = False
         super()._setup_model()
         self._bonus = Bonus(self.policy, self.regularizer, self.ent_coef)
+        can_be_curious = self._is_scale_free and isinstance(self.policy.encoder, FlatEncoder)
+        if self.curiosity is None:
+            self.curiosity = can_be_curious and not isinstance(self.policy, LinearPolicy)
+        self.curiosity = flag("curiosity", self.curiosity)
+        if self.curiosity and not can_be_curious:
+            raise ValueError(
+                "`curiosity` is True, which needs normalised advantages and the learned baseline, and rules out "
+                "images, extractors and ZerothOrder. Pass False."
+            )
         if self._is_perturbed:
             self._perturbed = self._make_policy().to(self.device).eval()
 
@@ -349,7 +381,7 @@ class REINFORCE(ScoreAlgorithm):
 
     def _fill_defaults(self) -> None:
         if self.n_steps is None:
-            self.n_steps = math.ceil(TRANSITIONS / self.n_envs)
+            self.n_steps = math.ceil(defaults.TRANSITIONS / self.n_envs)
             self._derived_n_steps = True
         normalize_images = not isinstance(self.policy_kwargs, dict) or self.policy_kwargs.get("normalize_images", True)
         table = defaults.FOR_IMAGES if has_image(self.observation_space, normalize_images) else defaults.FOR_VECTORS

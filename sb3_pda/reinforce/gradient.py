@@ -15,6 +15,8 @@ from sb3_pda.reinforce.regularizers import Bonus, is_table
 from sb3_pda.scores.head import Context
 
 ROUNDING = 1e-12  # relative to the returns
+# Of the values' recent spread. Once a task is solved, the advantages are only the critic's errors and must stay small.
+LEAST_SPREAD = 0.3
 
 
 def step_factors(terms: Terms, experience: Experience, normalize: bool) -> np.ndarray:
@@ -32,7 +34,11 @@ def step_factors(terms: Terms, experience: Experience, normalize: bool) -> np.nd
     advantages = advantages - paths.spread((sums.sum() - sums) / np.where(others > 0, others, np.inf))
     moments = np.array([masses.sum(), weights @ advantages**2, weights @ experience.returns**2])
     mass, square, size = distributed.average(moments)
-    return weights * advantages / math.sqrt(mass * square) if square > ROUNDING**2 * size else 0 * weights
+    if square <= ROUNDING**2 * size:
+        return 0 * weights
+    scale = experience.batch.policy.value_scale
+    least = LEAST_SPREAD * float(scale.std) if scale.adaptive else 0.0
+    return weights * advantages / (mass * max(math.sqrt(square / mass), least))
 
 
 def accumulate(descent: Descent, batch: Batch, factors: np.ndarray, bonus: Bonus, strength: float) -> float:

@@ -16,6 +16,7 @@ DAMPING = 0.03
 FISHER_ROWS, FISHER_IMAGES = 2048, 256
 LARGEST_RATE = 10.0  # times the step's length, so that a vanishing gradient gives a vanishing step
 CORRECTIONS = 8
+FULL_BATCH = 8192  # transitions; a smaller batch is noisier, and gets that share of the divergence
 
 
 def conjugate_gradient(times: Callable[[th.Tensor], th.Tensor], vector: th.Tensor, iterations: int) -> th.Tensor:
@@ -62,6 +63,7 @@ def natural_step(parameters: Sequence[th.Tensor], probe: Probe, length: float, r
     distributed.average_gradients(parameters)
     gradient = _flat([parameter.grad for parameter in parameters])  # type: ignore[misc]
     size = batch.transitions.size
+    length *= math.sqrt(min(sum(distributed.gather(size)) / FULL_BATCH, 1.0))
     rows = rng.choice(size, min(size, FISHER_IMAGES if batch.policy.has_image else FISHER_ROWS), replace=False)
     fisher = fisher_product(batch, th.as_tensor(rows, device=gradient.device), parameters)
     direction = conjugate_gradient(lambda vector: fisher(vector) + DAMPING * vector, gradient, ITERATIONS)

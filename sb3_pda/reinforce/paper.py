@@ -26,7 +26,7 @@ def paper_settings(gamma: Any) -> dict[str, Any]:
     slope = 2 / (3 * min(BETA, 1 - BETA) * -math.log(gamma))
     return {
         "gamma": gamma,
-        "learning_rate": 30 * (1 - gamma),
+        "learning_rate": 50 * (1 - gamma),
         "n_trajectories": 1,
         "horizon": LogHorizon(max(slope * math.log(8 / (1 - gamma) ** 3), 1), slope, LONGEST_HORIZON),
         "estimator": RewardToGo(BETA),

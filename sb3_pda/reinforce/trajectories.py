@@ -140,10 +140,18 @@ class Trajectories:
         """Q̂_t = Σ_{j≥t} γ^(j−t)·r_j, to the trajectory's end."""
         return discounted_sums(self.transitions.rewards, gamma * ~self.transitions.cuts).ravel()
 
+    @cached_property
+    def terminated(self) -> np.ndarray:
+        """For each trajectory."""
+        return self.transitions.terminated[self.transitions.cuts]
+
+    def episode_lengths(self) -> np.ndarray:
+        """Of the trajectories that the env ended, rather than the horizon."""
+        return self.lengths[self.terminated | (self.lengths < self.horizons)]
+
     def time_limit(self) -> int | None:
         """The length at which the env itself truncated, if it did."""
-        steps = self.transitions
-        truncated = (steps.ended & ~steps.terminated)[steps.cuts] & (self.lengths < self.horizons)
+        truncated = ~self.terminated & (self.lengths < self.horizons)
         return int(self.lengths[truncated].max()) if truncated.any() else None
 
 
