@@ -145,7 +145,6 @@ class REINFORCE(ScoreAlgorithm):
         #: The part of ``num_timesteps`` that lay in the trajectories of an update
         self.used_timesteps = 0
         self._time_limit: int | None = None
-        self._derived_n_steps = False
         if _init_setup_model:
             self._setup_model()
 
@@ -323,12 +322,13 @@ class REINFORCE(ScoreAlgorithm):
         return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
 
     def _setup_model(self) -> None:
-        self._derived_n_steps = False
+        self._derived: list[str] = []  # from other settings, and so anew on `load`
         super()._setup_model()
         self._bonus = Bonus(self.policy, self.regularizer, self.ent_coef)
         can_be_curious = self._is_scale_free and isinstance(self.policy.encoder, FlatEncoder)
         if self.curiosity is None:
             self.curiosity = can_be_curious and not isinstance(self.policy, LinearPolicy)
+            self._derived.append("curiosity")
         self.curiosity = flag("curiosity", self.curiosity)
         if self.curiosity and not can_be_curious:
             raise ValueError(
@@ -337,6 +337,11 @@ class REINFORCE(ScoreAlgorithm):
             )
         if self._is_perturbed:
             self._perturbed = self._make_policy().to(self.device).eval()
+
+    def _make_policy(self) -> ProxPolicy:
+        """The critic gets an extractor of its own, or its fit would move the policy."""
+        settings = {"share_features_extractor": False} | self.policy_kwargs
+        return self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **settings)  # type: ignore[return-value]
 
     def _setup_lr_schedule(self) -> None:
         self.lr_schedule = make_schedule(
@@ -362,12 +367,14 @@ class REINFORCE(ScoreAlgorithm):
         # A chosen optimiser is meant to be used, and a random direction has no use for the policy's metric.
         if self.learning_rate is None and (self._is_perturbed or "optimizer_class" in self.policy_kwargs):
             self.learning_rate = OPTIMIZER_RATE
+            self._derived.append("learning_rate")
             self._setup_lr_schedule()
 
     def _read_estimator(self) -> None:
         with_critic = ActorCritic(self.gae_lambda, discounted=False)
         if self.estimator is None:
             self.estimator = RewardToGo(discounted=False) if self.gae_lambda == 1 else with_critic
+            self._derived.append("estimator")
         self.estimator = make_estimator(self.estimator)
         if self.gae_lambda != 1 and self.estimator != with_critic:
             raise ValueError(
@@ -382,7 +389,7 @@ class REINFORCE(ScoreAlgorithm):
     def _fill_defaults(self) -> None:
         if self.n_steps is None:
             self.n_steps = math.ceil(defaults.TRANSITIONS / self.n_envs)
-            self._derived_n_steps = True
+            self._derived.append("n_steps")
         normalize_images = not isinstance(self.policy_kwargs, dict) or self.policy_kwargs.get("normalize_images", True)
         table = defaults.FOR_IMAGES if has_image(self.observation_space, normalize_images) else defaults.FOR_VECTORS
         critic = {name: table[name] for name in ("batch_size", "critic_learning_rate", "critic_gradient_steps")}
@@ -396,11 +403,11 @@ class REINFORCE(ScoreAlgorithm):
         return (steps + horizon) * self.n_envs
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["_batches", "_admitted", "_baseline", "_bonus", "_perturbed", "_perturbation"]
+        rebuilt = ["_batches", "_admitted", "_baseline", "_bonus", "_perturbed", "_perturbation", "_derived"]
         return [*super()._excluded_save_params(), *rebuilt, "_step_size_schedule", "_critic_schedule"]
 
     def _saved_settings(self) -> dict[str, Any]:
-        return super()._saved_settings() | ({"n_steps": None} if self._derived_n_steps else {})
+        return super()._saved_settings() | dict.fromkeys(self._derived)
 
 
 def _trainable(policy: ProxPolicy) -> list[th.Tensor]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_pda import distributed
 from sb3_pda.evaluation.batch import Batch
 from sb3_pda.fitting.regression import Fitter, Regression
 from sb3_pda.prox.arrays import as_numpy
@@ -105,6 +106,8 @@ class Learned(LeaveOneOut):
         batch, scale = experience.batch, experience.batch.policy.value_scale
         limit = experience.trajectories.time_limit() or experience.time_limit
         targets = experience.returns / self._share_left(experience, limit)
+        if scale.adaptive and not scale.count:  # or the fold would keep V at 0, however far away the returns are
+            scale.mean.fill_(distributed.moments(targets)[0])
         scale.update(targets, batch.policy.value_net.layers[-1])
         if scale.std:
             critic.fit(Regression(batch.inputs, batch.tensor((targets - float(scale.mean)) / float(scale.std))))
