@@ -19,9 +19,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from benchmarks.job import EVALUATION_SEED, RESULTS, Agent, write_result
 from benchmarks.tasks import make_task
-from sb3_pda import BlowUpGuard, Monomials
+from sb3_pda import BlowUpGuard, Monomials, Ramps
 from sb3_pda.envs import LQR, FiniteMDP, GridWorld
-from sb3_pda.scores.features import Ramps
 
 MDP_GAMMA = 0.9
 
@@ -86,7 +85,7 @@ def on_mdp(name: str, measure: Callable, ent_coef: float = 0.0, **variant) -> St
         return make_vec_env(lambda: gym.wrappers.TimeLimit(ten_states(**variant), 1000), n_envs, seed)
 
     agent = Agent(name, "sb3_pda.PDA", {"gamma": MDP_GAMMA, "ent_coef": ent_coef}, "LinearPolicy")
-    return Study(agent, make_env, 400_000, 3, partial(measure, ten_states(**variant)))
+    return Study(agent, make_env, 400_000 if ent_coef else 200_000, 3, partial(measure, ten_states(**variant)))
 
 
 def on_task(agent: Agent, task: str, steps: int, seeds: int, measure: Callable | None = None) -> Study:

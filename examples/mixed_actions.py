@@ -27,7 +27,7 @@ class Cruise(gym.Env):
         return np.array([self.speed, self.limit]), -abs(self.speed - self.limit), False, self.steps == 25, {}
 
 
-def main(steps=20_000, seed=0):
+def main(steps=30_000, seed=0):
     model = PDA("MlpPolicy", make_vec_env(Cruise, 8, seed), gamma=0.9, seed=seed)
     before, _ = evaluate_policy(model, make_vec_env(Cruise, 10, seed + 1000), n_eval_episodes=50)
     after, _ = evaluate_policy(model.learn(steps), make_vec_env(Cruise, 10, seed + 1000), n_eval_episodes=50)

@@ -6,7 +6,6 @@ from gymnasium import spaces
 
 import sb3_pda
 from sb3_pda import PDA, PMD
-from sb3_pda.scores.features import Ramps
 from tests.bandits import Bandit, box
 
 FINITE = spaces.Discrete(3)
@@ -23,7 +22,7 @@ SETTINGS = {
             "policy_kwargs": {"curvature": "full", "critic_features_class": sb3_pda.Monomials},
         },
     ),
-    "ramps": (FINITE, {"ent_coef": 0.1, "policy_kwargs": {"features_extractor_class": Ramps}}),
+    "ramps": (FINITE, {"ent_coef": 0.1, "policy_kwargs": {"features_extractor_class": sb3_pda.Ramps}}),
     "geometric": (FINITE, {"step_rule": sb3_pda.Geometric(0.5), "prox": sb3_pda.Tsallis(0.7)}),
     "custom": (FINITE, {"step_rule": sb3_pda.Custom(beta=lambda k: k + 1, eta=0.5), "iterate": "random"}),
     "kl": (box(2), {"regularizer": sb3_pda.KLPenalty(lambda x: np.tanh(x) * [1, -1], 0.5)}),

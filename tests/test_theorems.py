@@ -210,7 +210,7 @@ def test_nonconvex_rules_climb_to_a_stationary_point(monkeypatch, algorithm, rul
 
     def advantages(_):
         rewards = double_well(2 * centred[-1].points[..., 0].numpy())
-        return rewards[:, 0] - rewards[:, 1:].mean(axis=1)
+        return (rewards * centred[-1].weights.numpy()).sum(axis=1)
 
     give_advantages(monkeypatch, advantages)
     actions = iterate(model, 30, lambda model: model.predict(np.zeros(1), deterministic=True)[0][0])

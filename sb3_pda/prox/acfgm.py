@@ -18,7 +18,7 @@ _ALPHA = 0.1
 _BETA = 1 - 6**0.5 / 3
 _PROBE = 0.1  # length of the step that measures the first curvature
 _REACH = 1e3  # longest first step, relative to the start: all that limits a linear objective
-_FIRST_ROUND = 25
+_FIRST_ROUND = 8  # enough for the well-conditioned problems of most steps
 _POLISH_STEPS = 10
 _CHECK_EVERY = 4  # a residual costs a projection
 

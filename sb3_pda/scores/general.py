@@ -15,6 +15,7 @@ from sb3_pda.scores.region import Region
 from sb3_pda.scores.running_sum import RunningSum
 
 START_DIRECTIONS = 2
+SHORTEST_RADIUS = 0.1  # in σ; closer to the mean, a second difference is mostly rounding
 
 
 class GeneralHead(BoxHead):
@@ -75,11 +76,14 @@ class GeneralHead(BoxHead):
         return solve
 
     def centred(self, policy: Gaussian, actions: th.Tensor, source: NoiseSource, running_sum: RunningSum) -> Centred:
-        noise, order = like(self.noise(source, (2, len(actions))), policy.mean)
-        flips = 1 - 2 * (order.argsort(-1) % 2)
-        draws = policy.curvature.colour(th.stack([noise.sign(), noise.sign() * flips]))
-        points = th.cat([like(actions, policy.mean)[None], policy.mean + draws, policy.mean - draws])
-        return _Centred(self, points, policy.mean * math.exp(-float(running_sum.log_scale)), policy.mean)
+        dims, mean = self.n_columns, policy.mean
+        noise = like(source.normal((2, len(actions), dims + 2)), mean)
+        radii = noise.norm(dim=-1).clamp(min=SHORTEST_RADIUS)
+        draws = policy.curvature.colour(radii[..., None] * nn.functional.normalize(noise[..., :dims], dim=-1))
+        points = th.cat([like(actions, mean)[None], mean[None], mean + draws, mean - draws])
+        return _Centred(
+            self, points, (dims / 4 / radii**2).repeat(2, 1), mean * math.exp(-float(running_sum.log_scale))
+        )
 
     def imitate(self, opinion: Opinion) -> Array:
         padding = like(np.zeros((len(opinion.mean), self.settings.hidden)), opinion.mean)
@@ -97,20 +101,21 @@ class GeneralHead(BoxHead):
 
 class _Centred(Centred):
     """
-    The expectation is taken over two mirrored pairs of corners at ±σ, which differ in a random half of their signs.
-
-    That is exact for linear terms and squares. With normal draws, their noise would shrink the fitted curvature by ⅓.
+    E z = z(m) + Σ w·(z(m ± ρ·σ·v) − z(m)) over two mirrored pairs, with v a random direction, ρ ∼ χ(dims + 2) and
+    w = dims/(4·ρ²). This is unbiased for any z, and exact for slopes and isotropic curvature. The noise of plain
+    normal draws would shrink the fitted curvature by a third.
     """
 
-    def __init__(self, head: GeneralHead, points: th.Tensor, slope: th.Tensor, mean: th.Tensor) -> None:
+    def __init__(self, head: GeneralHead, points: th.Tensor, weights: th.Tensor, slope: th.Tensor) -> None:
         self.head = head
-        self.points = points.transpose(0, 1).contiguous()  # (rows, the action and the draws, dims)
+        self.points = points.transpose(0, 1).contiguous()  # (rows, the action, the mean and the draws, dims)
+        self.weights = th.cat([th.ones_like(weights[:1]), weights.sum(0, keepdim=True) - 1, -weights]).T.contiguous()
         self.slope = slope
-        self.surprise = points[0] - mean
+        self.surprise = points[0] - points[1]
 
     def __call__(self, outputs: th.Tensor, rows: Rows = ALL) -> th.Tensor:
         scores, _ = self.head.score(outputs, take(self.points, rows).transpose(0, 1), self.head.weights(as_is))
-        return scores[0] - scores[1:].mean(0)
+        return (scores * take(self.weights, rows).T).sum(0)
 
     def start(self, outputs: th.Tensor) -> th.Tensor:
         return (outputs[:, : self.head.n_columns] * self.surprise).sum(-1)

@@ -4,6 +4,9 @@ import scipy.optimize
 import torch as th
 
 from sb3_pda import PDA, PMD, Constant, Euclidean
+from sb3_pda.prox.arrays import as_is
+from sb3_pda.rollout.noise import NumpyNoise
+from sb3_pda.scores.head import Context
 from tests.bandits import Bandit, best_action, box
 
 
@@ -37,3 +40,16 @@ def test_dual_averaging_keeps_the_sum_and_mirror_descent_the_last_action(algorit
     logged = model.logger.name_to_value
     assert logged["train/solver_residual"] <= 1e-3
     assert logged["train/std"] == pytest.approx(0.5 * 4**-0.25)
+
+
+def test_centring_is_unbiased():
+    policy = PDA("MlpPolicy", Bandit(box(3), np.sum), prox=Euclidean(1, hidden=4), seed=0).policy.requires_grad_(False)
+    head, state, outputs = policy.head, policy.running_sum, th.randn(1, 7).expand(20_000, 7)
+    head.output_weight.normal_()
+    head.action_weight.mul_(3)
+    acting = head.prox(as_is, state)(outputs, Context())
+    centred = head.centred(acting, acting.mean, NumpyNoise(np.random.default_rng(0)), state)
+    at_mean, at_draws = (
+        head.score(outputs, a, head.weights(as_is))[0] for a in (acting.mean, acting.sample(th.randn(20_000, 3)))
+    )
+    assert float(centred(outputs).mean()) == pytest.approx(float((at_mean - at_draws).mean()), rel=0.1)
