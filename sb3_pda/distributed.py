@@ -41,8 +41,14 @@ def gather(value: T) -> list[T]:
 
 
 def average(value: Any) -> Any:
-    """The mean over ranks of a number, an array or a sparse matrix, with the same bits on all."""
-    return value if size() == 1 else sum(gather(value)) / size()
+    """The mean over ranks of a number, an array, a tensor or a sparse matrix, with the same bits on all."""
+    if size() == 1:
+        return value
+    if isinstance(value, th.Tensor):  # a pickled tensor would arrive on its sender's GPU
+        total = value.detach().clone(memory_format=th.contiguous_format)
+        dist.all_reduce(total)
+        return total / size()
+    return sum(gather(value)) / size()
 
 
 def moments(values: np.ndarray) -> tuple[Any, Any]:
@@ -71,9 +77,8 @@ def average_gradients(parameters: Iterable[th.Tensor]) -> None:
     """Replace each ``.grad`` by its mean over ranks, in one message. A branch that a rank did not take counts as 0."""
     if size() > 1:
         trained = [parameter for parameter in parameters if parameter.requires_grad]
-        flat = th.cat([(th.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
-        dist.all_reduce(flat)
-        for parameter, mean in zip(trained, (flat / size()).split([p.numel() for p in trained]), strict=True):
+        flat = average(th.cat([(th.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained]))
+        for parameter, mean in zip(trained, flat.split([p.numel() for p in trained]), strict=True):
             parameter.grad = th.empty_like(parameter).copy_(mean.view_as(parameter))
 
 

@@ -249,7 +249,7 @@ class ProxPolicy(BasePolicy):
         self, obs: PyTorchObs, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
         """Unclipped actions, values and log-probabilities, as from SB3's ``ActorCriticPolicy``."""
-        distribution = self.get_distribution(obs, action_masks)
+        distribution = self.get_distribution(obs, **_if_given(action_masks))
         actions = distribution.get_actions(deterministic)
         return actions, self.predict_values(obs), distribution.log_prob(actions)
 
@@ -257,7 +257,7 @@ class ProxPolicy(BasePolicy):
         self, obs: PyTorchObs, actions: th.Tensor, action_masks: Any = None
     ) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
         """Values, log-probabilities and entropy."""
-        distribution = self.get_distribution(obs, action_masks)
+        distribution = self.get_distribution(obs, **_if_given(action_masks))
         return self.predict_values(obs), distribution.log_prob(actions), distribution.entropy()
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False, **masks: Any) -> th.Tensor:
@@ -331,3 +331,8 @@ class MultiInputPolicy(ProxPolicy):
 
 
 MlpPolicy = ProxPolicy
+
+
+def _if_given(action_masks: Any) -> dict[str, Any]:
+    """A subclass may have SB3's signature, which has no masks."""
+    return {} if action_masks is None else {"action_masks": action_masks}

@@ -99,7 +99,7 @@ def test_subclass_chooses_the_actions(algorithm, method):
     overrides = {
         "forward": lambda self, obs, deterministic=False: (th.full((len(obs),), 2), *MlpPolicy.forward(self, obs)[1:]),
         "_predict": lambda self, obs, deterministic=False: th.full((len(obs),), 2),
-        "get_distribution": lambda self, obs, action_masks=None: MlpPolicy.get_distribution(self, obs, [0, 0, 1]),
+        "get_distribution": lambda self, obs: MlpPolicy.get_distribution(self, obs, [0, 0, 1]),
     }
     model = small(algorithm, noise(), type("Stubborn", (MlpPolicy,), {method: overrides[method]})).learn(1)
     assert (model.rollout_buffer.actions == 2).all() and (model.predict(observations(model))[0] == 2).all()
@@ -115,9 +115,10 @@ def test_compiled_policy_trains_and_its_file_loads(algorithm, tmp_path):
 
 
 @each_algorithm
-def test_compiled_network_trains(algorithm):
-    model, plain = (small(algorithm, noise(action_space=VECTOR)) for _ in range(2))
-    model.policy.score_net.compile(backend="eager")
+def test_compiled_extractor_trains(algorithm):
+    settings = {"policy_kwargs": {"features_extractor_class": Dense}}
+    model, plain = (small(algorithm, noise(action_space=VECTOR), **settings) for _ in range(2))
+    model.policy.features_extractor.compile(backend="eager")
     th.testing.assert_close(weights(model.learn(1).policy), weights(plain.learn(1).policy), atol=1e-4, rtol=0)
 
 
@@ -241,3 +242,9 @@ def test_auto_device_takes_a_gpu_only_for_large_networks(monkeypatch):
     monkeypatch.setattr(th.cuda, "is_available", lambda: True)
     assert [policy.fastest_device("auto").type for policy in (plain, wide, convolutional)] == ["cpu", "cuda", "cuda"]
     assert plain.fastest_device("cuda").type == "cuda" and wide.fastest_device("cpu").type == "cpu"
+
+
+@each_algorithm
+def test_image_extractor_is_shared_unless_the_critic_would_move_the_policy(algorithm):
+    policy = small(algorithm, noise(IMAGE), "CnnPolicy").policy
+    assert (policy.pi_features_extractor is policy.vf_features_extractor) == (algorithm != "REINFORCE")
