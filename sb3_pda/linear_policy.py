@@ -26,6 +26,8 @@ class LinearPolicy(ProxPolicy):
     ``RandomFourier`` and any SB3 extractor work too; an extractor's weights are frozen.
 
     :param ridge: α in (ΦᵀΦ + N·α·Id)·θ = Φᵀy, on standardised features
+    :param max_change: For a table of finite actions: the most that one iteration's advantages may move two scores of a
+        state apart. Longer steps are shortened state by state, so one lucky trajectory cannot settle a rare state.
     :param critic_features_class: Features for the critic, if it needs richer ones than the score
     :param critic_features_kwargs: Their arguments
     """
@@ -39,6 +41,7 @@ class LinearPolicy(ProxPolicy):
         action_space: spaces.Space,
         *args: Any,
         ridge: float = 1e-4,
+        max_change: float | None = None,
         critic_features_class: type[FixedFeatures] | None = None,
         critic_features_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
@@ -51,10 +54,19 @@ class LinearPolicy(ProxPolicy):
         if isinstance(observation_space, spaces.Discrete) and not kwargs.get("features_extractor_class"):
             kwargs["features_extractor_class"] = Tabular
         self.ridge = positive("ridge", ridge)
+        self.max_change = None if max_change is None else positive("max_change", max_change)
         self._critic_features = critic_features_class, critic_features_kwargs or {}
         super().__init__(observation_space, action_space, *args, **kwargs)
+        if self.max_change is not None and (
+            self.codec.n_continuous or not isinstance(self.score_net.layers[0], Lookup)
+        ):
+            raise ValueError(
+                f"`max_change` is {max_change!r}, which needs Tabular features and finite actions. "
+                "Leave it out, and lower `step_size` for shorter steps."
+            )
+        self._arguments.update(ridge=ridge, max_change=max_change)
         self._arguments.update(
-            ridge=ridge, critic_features_class=critic_features_class, critic_features_kwargs=critic_features_kwargs
+            critic_features_class=critic_features_class, critic_features_kwargs=critic_features_kwargs
         )
 
     @property
@@ -71,7 +83,9 @@ class LinearPolicy(ProxPolicy):
             return as_numpy(weights * (state.log_scale + state.log_damping + state.log_lambda).exp())
 
     def fitter(self, network: Network, steps: int, batch_size: int, max_grad_norm: float | None, rng: Any) -> Fitter:
-        return RidgeFitter(network, self.head if network is self.score_net else Head(), self.ridge)
+        if network is self.score_net:
+            return RidgeFitter(network, self.head, self.ridge, self.max_change)
+        return RidgeFitter(network, Head(), self.ridge)
 
     def fit_bytes(self, rows: int) -> int:
         outputs, shared = self.head.n_outputs, len(self.head.start_shared())

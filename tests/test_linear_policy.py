@@ -104,3 +104,17 @@ def test_random_iterate_is_drawn_with_the_weights_beta():
         actions = model.predict(np.arange(10), deterministic=True)[0]
         np.testing.assert_allclose(iterates[drawn][np.arange(10), actions], iterates[drawn].max(axis=1))
     np.testing.assert_allclose(counts / 100, [1 / 6, 2 / 6, 3 / 6], atol=0.1)
+
+
+def test_max_change_shortens_only_the_longer_steps():
+    free, capped = (
+        PDA("LinearPolicy", paper.ten_states(), seed=0, policy_kwargs={"max_change": cap})
+        .learn(1)
+        .policy.score_net.matrix.numpy()
+        for cap in (None, 0.3)
+    )
+    lengths = np.ptp(free, axis=0)
+    assert lengths.min() < 0.3 < lengths.max()
+    np.testing.assert_allclose(capped, free * np.minimum(0.3 / lengths, 1))
+    with pytest.raises(ValueError, match="`max_change`"):
+        PDA("LinearPolicy", Bandit(box(1), np.sum), policy_kwargs={"max_change": 1})

@@ -85,10 +85,11 @@ def linear_weights(network: Network) -> th.Tensor:
 class RidgeFitter:
     """Blends the weights as the step rule says, regresses what is left of the targets, and adds that."""
 
-    def __init__(self, network: Network, head: Head, ridge: float) -> None:
+    def __init__(self, network: Network, head: Head, ridge: float, max_change: float | None = None) -> None:
         self.network = network
         self.head = head
         self.ridge = ridge
+        self.max_change = max_change  # of the difference between two outputs, in any one column of a table
 
     @th.no_grad()
     def fit(self, problem: Regression, effort: float = 1.0) -> None:
@@ -98,6 +99,8 @@ class RidgeFitter:
             shared = problem.blend.carry * shared + problem.blend.start * like(self.head.start_shared(), shared)
             self._store(weights, shared)
         more_weights, more_shared = (like(part, weights) for part in self._regress(problem))
+        if self.max_change is not None:
+            more_weights *= (self.max_change / (more_weights.amax(0) - more_weights.amin(0))).clamp(max=1)
         if more_weights.isfinite().all() and more_shared.isfinite().all():
             share = self.head.safe_share(shared, more_shared)
             self._store(weights + share * more_weights, shared + share * more_shared)
