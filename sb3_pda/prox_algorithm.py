@@ -31,6 +31,7 @@ from sb3_pda.rollout.noise import CorrelatedNoise, NumpyNoise
 from sb3_pda.rollout.transitions import Transitions
 from sb3_pda.saving.snapshot import Snapshot
 from sb3_pda.schedules import make_schedule
+from sb3_pda.scores.codec import ActionCodec
 from sb3_pda.scores.head import Centred
 from sb3_pda.scores.network import Network
 from sb3_pda.scores.observations import FlatEncoder, has_image
@@ -312,11 +313,26 @@ class ProxAlgorithm(ScoreAlgorithm):
             self.n_steps = max(math.ceil(defaults.TRANSITIONS / self.n_envs), defaults.LEAST_STEPS)
         normalize_images = not isinstance(self.policy_kwargs, dict) or self.policy_kwargs.get("normalize_images", True)
         table = defaults.FOR_IMAGES if has_image(self.observation_space, normalize_images) else defaults.FOR_VECTORS
+        if self._suits_a_table():
+            self.policy_class, self.policy_kwargs = LinearPolicy, dict(defaults.TABLE_POLICY)
         # With many envs a rollout outgrows the usual size, and the batches grow with it so that all of it is used.
         growth = max(integer("n_steps", self.n_steps) * self.n_envs // defaults.TRANSITIONS, 1)
         for name, value in (table | {"batch_size": growth * table["batch_size"], "step_rule": Annealed()}).items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
+
+    def _suits_a_table(self) -> bool:
+        """
+        Whether "MlpPolicy" meets Discrete observations with nothing said about a network. One-hot states have nothing
+        to generalise over, and what hidden layers share between them only unlearns rare states and actions.
+        """
+        if self.policy_class is not ProxPolicy or not isinstance(self.observation_space, spaces.Discrete):
+            return False
+        codec = ActionCodec(self.action_space)
+        is_small = not codec.n_continuous and sum(codec.choices) <= defaults.MOST_TABLE_ACTIONS
+        return (
+            is_small and not self.policy_kwargs and all(getattr(self, name) is None for name in defaults.FOR_NETWORKS)
+        )
 
     def _setup_model(self) -> None:
         # These two follow from other settings, so they are saved as None and `load` works them out anew.
@@ -331,7 +347,9 @@ class ProxAlgorithm(ScoreAlgorithm):
         can_be_curious = isinstance(policy.encoder, FlatEncoder) and self._regularizer.is_empty
         if self.curiosity is None:
             is_plain = isinstance(self.step_rule, Annealed) and self.normalize_advantage and policy.start is None
-            self.curiosity = can_be_curious and is_plain and not isinstance(policy, LinearPolicy)
+            # Fixed features keep the statistics of the first rollout, and a novel state is just what they do not cover.
+            covers_all = not isinstance(policy, LinearPolicy) or isinstance(self.observation_space, spaces.Discrete)
+            self.curiosity = can_be_curious and is_plain and covers_all
         self.curiosity = flag("curiosity", self.curiosity)
         if self.curiosity and not can_be_curious:
             raise ValueError("`curiosity` is True, which rules out images, extractors and regularisers. Pass False.")

@@ -28,6 +28,7 @@ def score(model, env, episodes=8):
         (PDA, "InvertedPendulum-v5", 8, {}, 30_000, 950),
         (PMD, "Pendulum-v1", 8, {}, 50_000, -300),
         (PDA, "MountainCar-v0", 8, {}, 60_000, -170),
+        (PDA, "Taxi-v4", 8, {}, 100_000, 5),
     ],
 )
 def test_defaults_solve_the_task(algorithm, task, n_envs, settings, steps, target):
@@ -65,9 +66,9 @@ class Lottery(gym.Env):
         return 0, 0.6 if action else 100.0 * (self.np_random.random() < 0.01), True, False, {}
 
 
-@pytest.mark.parametrize("algorithm", [PDA, PMD])
-def test_a_rare_large_reward_beats_a_sure_small_one(algorithm):
-    model = algorithm("MlpPolicy", make_vec_env(Lottery, 8), seed=0).learn(60_000)
+@pytest.mark.parametrize(("algorithm", "network"), [(PDA, {}), (PDA, {"net_arch": [16]}), (PMD, {"net_arch": [16]})])
+def test_a_rare_large_reward_beats_a_sure_small_one(algorithm, network):
+    model = algorithm("MlpPolicy", make_vec_env(Lottery, 8), policy_kwargs=network, seed=0).learn(60_000)
     assert model.policy.get_distribution(th.tensor([0])).distribution.probs[0, 0] > 0.6
 
 

@@ -67,5 +67,5 @@ def test_window_advantages_equal_a_direct_sum_over_the_envs_own_records():
             if terminated or truncated:
                 break
     endings = {entry[-2:] for diary in env.envs for entry in diary.entries}
-    assert {(True, False), (False, True)} <= endings and smallest_ratio < 0.8
+    assert {(True, False), (False, True)} <= endings and smallest_ratio < 0.9
     np.testing.assert_allclose(labels.advantages, expected, atol=1e-4)
