@@ -1,0 +1,128 @@
+import io
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from stable_baselines3.common.callbacks import ConvertCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from sb3_pda import GPOMDP, REINFORCE, ActorCritic, EntropyBonus, LogHorizon, Phases, RewardToGo
+from sb3_pda.envs import FiniteMDP
+from tests.reinforce.small_mdp import make_mdp, run
+
+GROWING = {"horizon": LogHorizon(4, 3), "phases": Phases(2), "regularizer": EntropyBonus(0.2), "n_trajectories": 2}
+
+
+def where(model):
+    return model.stage, model.current_lambda, model.current_horizon
+
+
+def random_mdp():
+    return FiniteMDP.random(6, 3, seed=100)
+
+
+def gap(model):
+    """As a share of the uniform policy's."""
+    mdp, table = random_mdp(), model.policy.scores(th.arange(6)).double().softmax(-1).detach().numpy()
+    best = mdp.solve(0.7)[0]
+    return (best - mdp.values(table, 0.7)).mean() / (best - mdp.values(np.full((6, 3), 1 / 3), 0.7)).mean()
+
+
+def test_defaults_learn_cartpole():
+    model = REINFORCE("MlpPolicy", make_vec_env("CartPole-v1", 8, seed=0), seed=0).learn(25_000)
+    assert evaluate_policy(model, make_vec_env("CartPole-v1", 4, seed=9), 4)[0] > 300
+    assert model.used_timesteps > 0.7 * model.num_timesteps
+
+
+def test_the_papers_algorithm_closes_the_gap():
+    env = DummyVecEnv([random_mdp] * 8)
+    model = REINFORCE.from_paper("LinearPolicy", env, gamma=0.7, horizon=8, n_trajectories=8, step_size=3, seed=0)
+    assert gap(run(model, 254)) < 0.15  # the next update ends a phase, and with it comes the truncation
+
+
+@pytest.mark.parametrize(
+    ("estimator", "settings", "updates"),
+    [
+        ("gpomdp", {}, 20),
+        ("visitation_measure", {}, 40),
+        ("actor_critic", {}, 20),
+        ("zeroth_order", {"learning_rate": 0.2}, 150),
+    ],
+)
+def test_every_estimator_learns(estimator, settings, updates):
+    settings = settings | {"gamma": 0.7, "horizon": 6, "n_trajectories": 16, "step_size": 3}
+    if estimator != "zeroth_order":
+        settings["n_trajectories"] = 160
+    model = REINFORCE("LinearPolicy", DummyVecEnv([random_mdp] * 16), estimator=estimator, seed=0, **settings)
+    assert gap(run(model, updates)) < 0.5
+
+
+@pytest.mark.parametrize("scale", [2.0**-27, 2.0**27])
+def test_the_rewards_units_do_not_matter(scale):
+    def trained(scale):
+        env = gym.wrappers.TransformReward(make_mdp(), lambda reward: scale * reward)
+        return REINFORCE("MlpPolicy", env, n_steps=100, critic_gradient_steps=4, seed=0).learn(300)
+
+    th.testing.assert_close(*(trained(factor).policy.scores(th.arange(2)) for factor in (1.0, scale)))
+
+
+def test_phase_lambda_and_horizon_are_logged_and_follow_the_weights():
+    model = run(REINFORCE("LinearPolicy", make_mdp(), estimator=GPOMDP(), **GROWING), 9)
+    logged = [model.logger.name_to_value[f"train/{name}"] for name in ("phase", "lambda", "horizon")]
+    assert logged == pytest.approx([2, 0.2 * 4 ** (-1 / 6), np.ceil(4 + 3 * np.log(3))])
+    model.save(file := io.BytesIO())
+    loaded, other = REINFORCE.load(file), REINFORCE("LinearPolicy", make_mdp(), **GROWING)
+    other.set_parameters(model.get_parameters())
+    assert where(loaded) == where(other) == where(model)
+    assert (loaded.estimator, loaded.used_timesteps) == (GPOMDP(), model.used_timesteps)
+
+
+def test_an_interrupted_update_leaves_the_stage_and_the_weights(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    model = run(REINFORCE("MlpPolicy", make_mdp(), critic_gradient_steps=1, **GROWING), 1)
+    before, scores, used = where(model), model.policy.scores(th.arange(2)), model.used_timesteps
+    monkeypatch.setattr(RewardToGo, "learn", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run(model, 1)
+    assert (where(model), model.used_timesteps) == (before, used)
+    assert th.equal(model.policy.scores(th.arange(2)), scores)
+
+
+def test_callbacks_never_see_perturbed_weights():
+    model = REINFORCE("LinearPolicy", make_mdp(), estimator="zeroth_order", n_trajectories=4, seed=0)
+    seen = []
+    model.learn(1, ConvertCallback(lambda *_: seen.append(bool(model.policy.score_net.matrix.any())) or True))
+    assert seen and not any(seen)
+    assert model.policy.score_net.matrix.any()
+
+
+def test_gae_lambda_chooses_the_actor_critic():
+    assert REINFORCE("MlpPolicy", make_mdp(), gae_lambda=0.95).estimator == ActorCritic(0.95, discounted=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("n_trajectories", {"n_trajectories": 0}),
+        ("horizon", {"horizon": 2.5}),
+        ("estimator", {"estimator": "magic"}),
+        ("baseline", {"baseline": "mean"}),
+        ("baseline", {"baseline": None, "estimator": "actor_critic"}),
+        ("baseline", {"baseline": lambda observations, times: np.nan * times}),
+        ("baseline", {"baseline": lambda observations, times: np.zeros(10_000)}),
+        ("regularizer", {"regularizer": 0.1}),
+        ("phases", {"phases": 10}),
+        ("gamma", {"gamma": 1, "estimator": "visitation_measure"}),
+        ("gae_lambda", {"gae_lambda": 0.9, "estimator": "gpomdp"}),
+        ("curiosity", {"curiosity": True, "baseline": 1.0}),
+        ("clip_range", {"clip_range": 0.2}),
+    ],
+)
+def test_bad_settings_are_named(name, settings):
+    with pytest.raises(ValueError, match=f"`{name}`"):
+        REINFORCE("LinearPolicy", make_mdp(), n_steps=4, **settings).learn(1)
