@@ -21,8 +21,8 @@ class MaskedModel:
         self._env = env
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
-        masks = np.stack(self._env.env_method("action_masks"))
-        return self._model.predict(*args, **kwargs | {"action_masks": masks})
+        kwargs["action_masks"] = np.stack(self._env.env_method("action_masks"))
+        return self._model.predict(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)

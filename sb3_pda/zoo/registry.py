@@ -23,6 +23,6 @@ def register() -> None:
         hyperparams_opt.HYPERPARAMS_SAMPLER[name] = sampler
         hyperparams_opt.HYPERPARAMS_CONVERTER[name] = samplers.to_arguments
     manager = exp_manager.ExperimentManager
-    manager.read_hyperparameters = entries.extend(manager.read_hyperparameters, ALGORITHMS)  # type: ignore[method-assign]
+    manager.read_hyperparameters = entries.extend(manager.read_hyperparameters, ALGORITHMS)  # type: ignore[assignment]
     for name in ("EvalCallback", "TrialEvalCallback"):
         setattr(exp_manager, name, masks.evaluating(getattr(exp_manager, name)))

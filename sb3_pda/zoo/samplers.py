@@ -10,11 +10,12 @@ from typing import Any
 from optuna import Trial
 
 
-def to_arguments(params: dict[str, Any]) -> dict[str, Any]:
+def to_arguments(sampled_params: dict[str, Any]) -> dict[str, Any]:
     """The constructor's arguments for a trial's parameters, of which the discounts are searched as 1 − x."""
     prefix = "one_minus_"
     return {
-        name.removeprefix(prefix): 1 - value if name.startswith(prefix) else value for name, value in params.items()
+        name.removeprefix(prefix): 1 - value if name.startswith(prefix) else value
+        for name, value in sampled_params.items()
     }
 
 

@@ -62,6 +62,13 @@ def test_the_papers_task_trains_and_plays_with_objects_from_its_entry(run):
     assert "Episode Length 1000" in run("enjoy --algo pda --env sb3_pda/LQR-v0 --no-render -n 1000")
 
 
+def test_a_table_continues_and_plays_although_enjoy_sets_a_learning_rate(run, tmp_path):
+    train = "train --algo pda --env FrozenLake-v1 --seed 0 -n 100 --eval-freq -1"
+    run(train)
+    run(train, "-i", tmp_path / "pda/FrozenLake-v1_1/FrozenLake-v1.zip")
+    assert "Mean reward" in run("enjoy --algo pda --env FrozenLake-v1 --no-render -n 100")
+
+
 def test_register_serves_a_users_script(tmp_path):
     script = """
 import sys, sb3_pda.zoo

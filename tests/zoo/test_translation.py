@@ -1,3 +1,5 @@
+import re
+
 import gymnasium as gym
 import pytest
 import yaml
@@ -7,6 +9,8 @@ from sb3_pda.zoo.registry import ALGORITHMS
 from sb3_pda.zoo.translation import translate
 
 each_algorithm = pytest.mark.parametrize("algo", ALGORITHMS)
+# These need OpenCV or mujoco-py.
+UNINSTALLED = r"CarRacing|(Ant|Cheetah|Hopper|Walker2d|Swimmer|Humanoid|Standup|Reacher|Pendulum)-v[23]"
 ENTRY = """
 Pendulum-v1:
   policy: MlpPolicy
@@ -41,9 +45,7 @@ def test_the_task_carries_over_and_the_tuning_is_named(build, tmp_path, algo):
 @pytest.mark.parametrize(("algo", "file"), [("pda", "ppo.yml"), ("pmd", "a2c.yml"), ("reinforce", "ppo.yml")])
 def test_the_zoos_own_entries_build(build, zoo_files, algo, file):
     entries = yaml.safe_load((zoo_files / file).read_text())
-    # Gymnasium still lists v2 and v3 of the MuJoCo tasks, with a function that raises an error.
-    usable = [name for name in entries if name in gym.registry and isinstance(gym.spec(name).entry_point, str)]
-    usable = [name for name in usable if "CarRacing" not in name]  # resizing needs OpenCV
+    usable = [name for name in entries if name in gym.registry and not re.search(UNINSTALLED, name)]
     assert len(usable) >= 8
     for env_id in usable:
         model = build(algo, env_id, config=str(zoo_files / file), hyperparams={"n_envs": 1})
