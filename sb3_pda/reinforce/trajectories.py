@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -104,10 +105,11 @@ class Trajectories:
         ]
         numbers = ("rewards", "raw_rewards", "terminated", "ended", "log_probs")
         batches = ("observations", "actions", "masks", "raw_observations")
+        columns: dict[str, Any] = {name: getattr(rollout, name).reshape(-1, 1)[rows] for name in numbers}
+        columns |= {name: rows_of(getattr(rollout, name), rows) for name in batches}
         transitions = replace(
             rollout,
-            **{name: getattr(rollout, name).reshape(-1, 1)[rows] for name in numbers},
-            **{name: rows_of(getattr(rollout, name), rows) for name in batches},
+            **columns,
             cuts=is_last,
             final_rows=np.concatenate([ends[aside], ends[~aside]]),
             final_observations=stack(finals),
