@@ -77,7 +77,8 @@ def sizes(algorithm: Any, updates: int) -> Any:
 def _measure(algorithm: Any, policy: str, make_env: Callable[[int], Any], size: int, updates: int) -> Any:
     def run() -> None:
         before, start = psutil.Process().memory_info().rss, time.process_time()
-        model = algorithm(policy, make_env(size), seed=0)
+        layers = {"net_arch": [64, 64]} if policy == "MlpPolicy" else {}  # or Discrete observations would get a table
+        model = algorithm(policy, make_env(size), policy_kwargs=layers, seed=0)
         for _ in range(updates):
             model.learn(1, reset_num_timesteps=False)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
