@@ -27,7 +27,6 @@ GOALS = [
 AGENTS = [
     Agent("MaskablePPO", "sb3_contrib.MaskablePPO", {"n_steps": TRANSITIONS // 8}),
     Agent("PDA", "sb3_pda.PDA"),
-    Agent("PMD", "sb3_pda.PMD"),
 ]
 
 if __name__ == "__main__":
