@@ -85,7 +85,7 @@ def on_mdp(name: str, measure: Callable, ent_coef: float = 0.0, **variant) -> St
         return make_vec_env(lambda: gym.wrappers.TimeLimit(ten_states(**variant), 1000), n_envs, seed)
 
     agent = Agent(name, "sb3_pda.PDA", {"gamma": MDP_GAMMA, "ent_coef": ent_coef}, "LinearPolicy")
-    return Study(agent, make_env, 400_000 if ent_coef else 200_000, 3, partial(measure, ten_states(**variant)))
+    return Study(agent, make_env, 400_000 if ent_coef else 200_000, 1, partial(measure, ten_states(**variant)))
 
 
 def on_task(agent: Agent, task: str, steps: int, seeds: int, measure: Callable | None = None) -> Study:
