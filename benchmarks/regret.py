@@ -20,7 +20,7 @@ from sb3_pda.envs import FiniteMDP
 
 PLOT = Path(__file__).parents[1] / "docs" / "img" / "regret.png"
 BATCH_SIZES, EPISODES = (1, 8, 64), 4096
-COMPARED_BATCH, COMPARED_EPISODES = 8, 2048
+COMPARED_BATCH, COMPARED_EPISODES = 32, 2048
 STRONG = 30  # times the paper's λ
 
 
