@@ -7,8 +7,13 @@ import numpy as np
 from sb3_pda.evaluation.advantages import traced_advantages
 from sb3_pda.evaluation.batch import Batch
 from sb3_pda.fitting.regression import Fitter, Regression
+from sb3_pda.scores.network import Lookup
 
 ROUNDS = 2  # of fitting and relabelling; each carries rewards one λ-return further back
+# A table does not generalise, so a rarely visited state keeps an old value. If that is too low, the policy learns to
+# stay away for good. So a table starts from the better rewards, and converges faster, which is cheap for it.
+TABLE_ROUNDS = 5
+TABLE_OPTIMISM = 0.9  # the quantile of the rewards that its first values assume
 
 
 class Labels(NamedTuple):
@@ -37,11 +42,12 @@ def evaluate(
         advantages = traced_advantages(errors, transitions.cuts, ratios, gamma, gae_lambda)
         return Labels(values, advantages, values + ratios * advantages)
 
-    scale.guess(rewards, transitions.terminated, gamma)
+    is_table = isinstance(batch.policy.value_net.layers[-1], Lookup)
+    scale.guess(np.quantile(rewards, [TABLE_OPTIMISM]) if is_table else rewards, transitions.terminated, gamma)
     labels = label()
     scale.update(labels.value_targets[-newest:], batch.policy.value_net.layers[-1])
     if scale.std:
-        for _ in range(ROUNDS):
+        for _ in range(TABLE_ROUNDS if is_table else ROUNDS):
             targets = (labels.value_targets - float(scale.mean)) / float(scale.std)
             fitter.fit(Regression(batch.inputs, batch.tensor(targets)), effort)
             labels = label()
