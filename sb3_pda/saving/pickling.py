@@ -9,6 +9,7 @@ from pickle import dump as dump  # torch.save writes its header with this
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from gymnasium import spaces
 
 from sb3_pda.saving.plain_data import public_name
@@ -18,7 +19,12 @@ class Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type) and public_name(value):  # such as the base of a user's class
             return pkgutil.resolve_name, (f"sb3_pda:{public_name(value)}",)
-        if isinstance(value, spaces.Space):  # NumPy 1 cannot read a generator that NumPy 2 wrote
+        # NumPy 1 cannot read NumPy 2's own pickles of arrays, scalars and a space's generator.
+        if type(value) is np.ndarray and value.dtype.kind in "biuf":
+            return np.ndarray, (value.shape, value.dtype, bytearray(value.tobytes()))
+        if isinstance(value, np.integer | np.float16 | np.float32 | np.float64):
+            return type(value), (value.item(),)
+        if isinstance(value, spaces.Space):
             return copyreg.__newobj__, (type(value),), vars(value) | {"_np_random": None}  # type: ignore[attr-defined]
         return super().reducer_override(value)
 

@@ -78,7 +78,7 @@ def test_files_name_no_module_of_the_package_and_restore_the_settings(name):
     model.save(whole), model.policy.save(alone)
     for key, contents in (*pickles(whole), *pickles(alone)):
         words = [str(word) for _, word, _ in pickletools.genops(contents)]
-        assert not [word for word in words if word.startswith("sb3_pda.") or "numpy.random" in word], key
+        assert not [word for word in words if word.startswith(("sb3_pda.", "numpy.random", "numpy._core"))], key
 
     loaded, observations = algorithm.load(whole, Reach().env(4)), np.linspace(-1, 1, 9)[:, None]
     for other in (loaded, pda.MlpPolicy.load(alone)):
