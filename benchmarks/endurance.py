@@ -52,6 +52,7 @@ def watch(algorithm: Any, pieces: int, advance: Callable[[Any, int], Any]) -> li
         point = {"steps": model.num_timesteps, "updates": model._n_updates, "score": round(task.score(model), 4)}
         point |= {"std": float(f"{std.min():.3g}"), "ms per update": round(1e3 * seconds, 1)}
         points.append(point | {"MiB": round(psutil.Process().memory_info().rss / MIB, 1)})
+        print(points[-1], flush=True)
     return points
 
 
