@@ -3,7 +3,6 @@
 python -m benchmarks.speed [SECTION ...]
 """
 
-# ruff: noqa: E402
 import os
 
 from benchmarks import ONE_THREAD

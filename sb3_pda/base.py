@@ -19,10 +19,13 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
-from sb3_pda import distributed
+from sb3_pda import defaults, distributed
+from sb3_pda.evaluation.batch import Batch
+from sb3_pda.evaluation.rewards import novelty
 from sb3_pda.linear_policy import LinearPolicy
 from sb3_pda.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, ProxPolicy
 from sb3_pda.ppo_arguments import refuse_unknown
+from sb3_pda.rollout import env_facts
 from sb3_pda.rollout.buffer import BufferWriter, stored_action_space
 from sb3_pda.rollout.checks import check_finite
 from sb3_pda.rollout.collector import Collector
@@ -35,7 +38,7 @@ from sb3_pda.rollout.transitions import Transitions
 from sb3_pda.saving.mixin import SafelySaved
 from sb3_pda.saving.snapshot import Snapshot
 from sb3_pda.schedules import make_schedule
-from sb3_pda.scores.observations import check_observation_space, check_states, named_arrays
+from sb3_pda.scores.observations import check_observation_space, check_states, has_image, named_arrays
 from sb3_pda.signatures import constructor_arguments
 from sb3_pda.validation import NonFiniteError, flag, instance, integer, number, positive, subclass
 
@@ -57,6 +60,13 @@ class ScoreAlgorithm(SafelySaved):
     }
     policy: ProxPolicy  # type: ignore[assignment]
     max_grad_norm: Any  # None means no clipping
+    batch_size: Any
+    step_size: Any
+    critic_learning_rate: Any
+    critic_gradient_steps: Any
+    normalize_advantage: bool
+    curiosity: bool | None
+    cap_freak_rewards: bool
     _rollout: Transitions
     _episode_lengths: np.ndarray  # of the episodes that ended in it
 
@@ -93,6 +103,7 @@ class ScoreAlgorithm(SafelySaved):
     def _setup_model(self) -> None:
         if not hasattr(self, "observation_space"):
             raise ValueError("`env` is None. Pass an env, or use `load` for a saved model.")
+        self._derived: list[str] = []
         self._decode_settings()
         self._read_settings()
         self.set_random_seed(self.seed)
@@ -123,7 +134,12 @@ class ScoreAlgorithm(SafelySaved):
         """Check and convert the settings. This can run again on its own results."""
         subclass("policy", self.policy_class, ProxPolicy, "sb3_pda.MlpPolicy or a subclass of it")
         self._setup_lr_schedule()
-        self.n_steps = integer("n_steps", self.n_steps)
+        self._step_size_schedule = make_schedule("step_size", self.step_size)
+        self._critic_schedule = make_schedule("critic_learning_rate", self.critic_learning_rate)
+        for name in ("n_steps", "batch_size", "critic_gradient_steps"):
+            setattr(self, name, integer(name, getattr(self, name)))
+        for name in ("normalize_advantage", "cap_freak_rewards"):
+            setattr(self, name, flag(name, getattr(self, name)))
         self.gamma = number("gamma", self.gamma, 0, 1)
         self.gae_lambda = number("gae_lambda", self.gae_lambda, 0, 1)
         self.ent_coef = number("ent_coef", self.ent_coef)
@@ -140,6 +156,22 @@ class ScoreAlgorithm(SafelySaved):
             raise ValueError(f"`policy_kwargs` is {self.policy_kwargs!r}. Pass a dict such as dict(net_arch=[64, 64]).")
         for name in self._policy_settings().keys() & self.policy_kwargs.keys():
             raise ValueError(f"`policy_kwargs` has {name!r}, which the algorithm sets. Pass it to {self.algorithm}.")
+
+    def _fill(self, values: dict[str, Any]) -> None:
+        """Give each of these settings its value here, if it is None."""
+        for name, value in values.items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
+
+    def _derive(self, name: str, value: Any) -> None:
+        """The same for a setting that follows from others. It is saved as None, so ``load`` works it out anew."""
+        if getattr(self, name) is None:
+            setattr(self, name, value)
+            self._derived.append(name)
+
+    def _fit_defaults(self) -> dict[str, Any]:
+        normalize_images = not isinstance(self.policy_kwargs, dict) or self.policy_kwargs.get("normalize_images", True)
+        return defaults.FOR_IMAGES if has_image(self.observation_space, normalize_images) else defaults.FOR_VECTORS
 
     def _setup_lr_schedule(self) -> None:
         self.lr_schedule = make_schedule("learning_rate", self.learning_rate)
@@ -202,11 +234,20 @@ class ScoreAlgorithm(SafelySaved):
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = ["lr_schedule", "_requested_device", "_rng", "_noise", "_use_masks"]
-        return [*super()._excluded_save_params(), *rebuilt, "_rollout", "_episode_lengths", "_ages"]
+        return [
+            *super()._excluded_save_params(),
+            "_derived",
+            "_step_size_schedule",
+            "_critic_schedule",
+            *rebuilt,
+            "_rollout",
+            "_episode_lengths",
+            "_ages",
+        ]
 
     def _saved_settings(self) -> dict[str, Any]:
         normalizer = self._normalizer() if self.policy.reads_raw_observations else None
-        return super()._saved_settings() | {"_saved_normalizer": normalizer}
+        return super()._saved_settings() | dict.fromkeys(self._derived) | {"_saved_normalizer": normalizer}
 
     def _normalizer(self) -> VecNormalize | None:
         return self._saved_normalizer if self.env is None else self._vec_normalize_env
@@ -229,7 +270,7 @@ class ScoreAlgorithm(SafelySaved):
         """
         if self.env is None:
             raise ValueError("The model has no env. Pass `env` to `load`, or call `set_env`.")
-        has_masks = self.env.has_attr("action_masks")
+        has_masks = env_facts.has_masks(self.env)
         use_masks = (
             has_masks and bool(self.policy.codec.choices) if use_masking is None else flag("use_masking", use_masking)
         )
@@ -353,6 +394,27 @@ class ScoreAlgorithm(SafelySaved):
             self._forget_data()
             self.policy.set_training_mode(False)
             self._before_update = None
+
+    def _screen_rewards(self, rollout: Transitions, episode_lengths: np.ndarray, may_shift: bool) -> None:
+        """Note a first signal, cap a freak reward in place, and find an offset that favours no policy."""
+        policy, history = self.policy, self.policy.reward_history
+        if self.curiosity and history.note_signal(rollout):
+            policy.value_scale.reset()
+            policy.running_sum.restart()
+        if self.cap_freak_rewards:
+            rollout.rewards = history.cap_freak(rollout.rewards)
+        if may_shift and history.offset.update(rollout, episode_lengths):
+            policy.value_scale.reset()
+
+    def _rewards(self, batch: Batch) -> np.ndarray:
+        """The rewards to learn from."""
+        if self._is_curious:
+            return novelty(batch.inputs).reshape(batch.shape)
+        return batch.transitions.rewards - float(self.policy.reward_history.offset.value)
+
+    @property
+    def _is_curious(self) -> bool:
+        return bool(self.curiosity) and not self.policy.reward_history.informed
 
     def _scheduled(self, schedule: Schedule) -> float:
         return schedule(self._current_progress_remaining)

@@ -4,6 +4,7 @@ from typing import Any
 
 TRANSITIONS = 2048  # in one iteration, whatever the number of envs
 LEAST_STEPS = 32  # of each env in one iteration
+MOST_STEP_GROWTH = 8  # of the gradient steps, to make up for a small batch size
 
 FOR_VECTORS: dict[str, Any] = {
     "learning_rate": 1e-3,

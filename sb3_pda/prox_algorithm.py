@@ -19,7 +19,6 @@ from sb3_pda.base import ScoreAlgorithm
 from sb3_pda.evaluation import critic
 from sb3_pda.evaluation.advantages import standardize
 from sb3_pda.evaluation.batch import Batch
-from sb3_pda.evaluation.rewards import novelty
 from sb3_pda.fitting.regression import Fitter, Regression
 from sb3_pda.guard import BlowUpGuard
 from sb3_pda.linear_policy import LinearPolicy
@@ -30,11 +29,10 @@ from sb3_pda.regularizers import Regularizer
 from sb3_pda.rollout.noise import CorrelatedNoise, NumpyNoise
 from sb3_pda.rollout.transitions import Transitions
 from sb3_pda.saving.snapshot import Snapshot
-from sb3_pda.schedules import make_schedule
 from sb3_pda.scores.codec import ActionCodec
 from sb3_pda.scores.head import Centred
 from sb3_pda.scores.network import Network
-from sb3_pda.scores.observations import FlatEncoder, has_image
+from sb3_pda.scores.observations import FlatEncoder
 from sb3_pda.scores.reference import freeze
 from sb3_pda.step_rules import Annealed, Step, StepRule, log
 from sb3_pda.validation import NonFiniteError, choice, flag, instance, integer, number
@@ -140,7 +138,7 @@ class ProxAlgorithm(ScoreAlgorithm):
             seed=seed,
             device=device,
         )
-        self.batch_size: Any = batch_size
+        self.batch_size = batch_size
         self.step_size = step_size
         self.step_rule: Any = step_rule
         self.prox: Any = prox
@@ -150,7 +148,7 @@ class ProxAlgorithm(ScoreAlgorithm):
         self.window: Any = window
         self.gradient_steps: Any = gradient_steps
         self.critic_learning_rate = critic_learning_rate
-        self.critic_gradient_steps: Any = critic_gradient_steps
+        self.critic_gradient_steps = critic_gradient_steps
         self.normalize_advantage = normalize_advantage
         self.noise_correlation = noise_correlation
         self.guard = guard
@@ -180,6 +178,7 @@ class ProxAlgorithm(ScoreAlgorithm):
             batch = self._add_to_window(self._rollout)
             centred = policy.head.centred(batch.distribution, batch.actions, NumpyNoise(self._rng), policy.running_sum)
             probe, carry = diagnostics.Probe(batch), self._carry(centred, batch.outputs)
+            self._regularizer.ent_coef = number("ent_coef", self.ent_coef)  # a callback may anneal it
             cost, reference = self._regularizer.on(batch, centred)
             step, effort = self._begin_step()
 
@@ -210,26 +209,10 @@ class ProxAlgorithm(ScoreAlgorithm):
         return CURIOUS_STEP if self._is_curious else self.step_rule(self.policy.running_sum.k)
 
     def _add_to_window(self, rollout: Transitions) -> Batch:
-        policy = self.policy
-        policy.observe(rollout.observations)
-        if self._is_curious and policy.reward_history.note_signal(rollout):
-            policy.value_scale.reset()
-            policy.running_sum.restart()
-        if self.cap_freak_rewards:
-            rollout.rewards = policy.reward_history.cap_freak(rollout.rewards)
-        if policy.value_scale.adaptive and policy.reward_history.offset.update(rollout, self._episode_lengths):
-            policy.value_scale.reset()
+        self.policy.observe(rollout.observations)
+        self._screen_rewards(rollout, self._episode_lengths, may_shift=self.policy.value_scale.adaptive)
         self._window.append(rollout)
-        return Batch(Transitions.join(self._window), policy)
-
-    def _rewards(self, batch: Batch) -> np.ndarray:
-        if self._is_curious:
-            return novelty(batch.inputs).reshape(batch.shape)
-        return batch.transitions.rewards - float(self.policy.reward_history.offset.value)
-
-    @property
-    def _is_curious(self) -> bool:
-        return bool(self.curiosity) and not self.policy.reward_history.informed
+        return Batch(Transitions.join(self._window), self.policy)
 
     def _begin_step(self) -> tuple[Step, float]:
         """Set the learning rates. Return the step, and the share of the usual gradient steps to take."""
@@ -294,12 +277,10 @@ class ProxAlgorithm(ScoreAlgorithm):
         self.prox = make_prox(self.prox)
         self._regularizer = Regularizer(number("ent_coef", self.ent_coef), self.regularizer, self.prox)
         super()._read_settings()
-        for name in ("batch_size", "window", "gradient_steps", "critic_gradient_steps"):
-            setattr(self, name, integer(name, getattr(self, name)))
-        for name in ("normalize_advantage", "cap_freak_rewards"):
-            setattr(self, name, flag(name, getattr(self, name)))
-        self._step_size_schedule = make_schedule("step_size", self.step_size)
-        self._critic_schedule = make_schedule("critic_learning_rate", self.critic_learning_rate)
+        self.window, self.gradient_steps = (
+            integer("window", self.window),
+            integer("gradient_steps", self.gradient_steps),
+        )
         instance("step_rule", self.step_rule, StepRule, "Polynomial() or Geometric(0.99)")
         self.noise_correlation = number("noise_correlation", self.noise_correlation, 0, 0.9999)
         self.iterate = choice("iterate", self.iterate, {"last": "last", "random": "random"})
@@ -309,17 +290,17 @@ class ProxAlgorithm(ScoreAlgorithm):
             self.start_policy = freeze("start_policy", self.start_policy)
 
     def _fill_defaults(self) -> None:
-        if self.n_steps is None:
-            self.n_steps = max(math.ceil(defaults.TRANSITIONS / self.n_envs), defaults.LEAST_STEPS)
-        normalize_images = not isinstance(self.policy_kwargs, dict) or self.policy_kwargs.get("normalize_images", True)
-        table = defaults.FOR_IMAGES if has_image(self.observation_space, normalize_images) else defaults.FOR_VECTORS
         if self._suits_a_table():
             self.policy_class, self.policy_kwargs = LinearPolicy, dict(defaults.TABLE_POLICY)
-        # With many envs a rollout outgrows the usual size, and the batches grow with it so that all of it is used.
-        growth = max(integer("n_steps", self.n_steps) * self.n_envs // defaults.TRANSITIONS, 1)
-        for name, value in (table | {"batch_size": growth * table["batch_size"], "step_rule": Annealed()}).items():
-            if getattr(self, name) is None:
-                setattr(self, name, value)
+        table = self._fit_defaults()
+        self._derive("n_steps", max(math.ceil(defaults.TRANSITIONS / self.n_envs), defaults.LEAST_STEPS))
+        # So that all of a large rollout is used, the batches grow with it, or else there are more of them.
+        growth = integer("n_steps", self.n_steps) * self.n_envs / defaults.TRANSITIONS
+        self._derive("batch_size", max(int(growth), 1) * table["batch_size"])
+        shortfall = growth * table["batch_size"] / integer("batch_size", self.batch_size)
+        for name in ("gradient_steps", "critic_gradient_steps"):
+            self._derive(name, min(max(int(shortfall), 1), defaults.MOST_STEP_GROWTH) * table[name])
+        self._fill(table | {"step_rule": Annealed()})
 
     def _suits_a_table(self) -> bool:
         """
@@ -335,8 +316,6 @@ class ProxAlgorithm(ScoreAlgorithm):
         )
 
     def _setup_model(self) -> None:
-        # These two follow from other settings, so they are saved as None and `load` works them out anew.
-        self._derived = [name for name in ("n_steps", "curiosity") if getattr(self, name) is None]
         super()._setup_model()
         policy = self.policy
         self._regularizer.bind(policy)
@@ -345,11 +324,10 @@ class ProxAlgorithm(ScoreAlgorithm):
                 f"`noise_correlation` is {self.noise_correlation}, but it needs Box actions. Leave it out."
             )
         can_be_curious = isinstance(policy.encoder, FlatEncoder) and self._regularizer.is_empty
-        if self.curiosity is None:
-            is_plain = isinstance(self.step_rule, Annealed) and self.normalize_advantage and policy.start is None
-            # Fixed features keep the statistics of the first rollout, and a novel state is just what they do not cover.
-            covers_all = not isinstance(policy, LinearPolicy) or isinstance(self.observation_space, spaces.Discrete)
-            self.curiosity = can_be_curious and is_plain and covers_all
+        is_plain = isinstance(self.step_rule, Annealed) and self.normalize_advantage and policy.start is None
+        # Fixed features keep the statistics of the first rollout, and a novel state is just what they do not cover.
+        covers_all = not isinstance(policy, LinearPolicy) or isinstance(self.observation_space, spaces.Discrete)
+        self._derive("curiosity", can_be_curious and is_plain and covers_all)
         self.curiosity = flag("curiosity", self.curiosity)
         if self.curiosity and not can_be_curious:
             raise ValueError("`curiosity` is True, which rules out images, extractors and regularisers. Pass False.")
@@ -373,8 +351,4 @@ class ProxAlgorithm(ScoreAlgorithm):
         return self.window * super()._kept_transitions()
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["_derived", "_window", "_last_safe", "_regularizer", "_step_size_schedule", "_critic_schedule"]
-        return [*super()._excluded_save_params(), *rebuilt]
-
-    def _saved_settings(self) -> dict[str, Any]:
-        return super()._saved_settings() | dict.fromkeys(self._derived)
+        return [*super()._excluded_save_params(), "_window", "_last_safe", "_regularizer"]

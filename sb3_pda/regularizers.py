@@ -47,7 +47,6 @@ class Regularizer:
         self.kl: KLPenalty | None = by_kind.get(KLPenalty)
         self.penalty: ActionPenalty | None = by_kind.get(ActionPenalty)
         self.kl_coef = 0.0 if self.kl is None else self.kl.coef
-        self.modulus = ent_coef + self.kl_coef
         self.is_empty = not (ent_coef or listed)
         self.reference: Reference | None = None
         if self.kl is not None and not isinstance(prox, Entropy):
@@ -57,6 +56,10 @@ class Regularizer:
                 f"`ent_coef` is {ent_coef}, but under the Euclidean prox the policy is one action and has no entropy. "
                 "Use `prox='entropy'`, or explore more with `log_std_init`."
             )
+
+    @property
+    def modulus(self) -> float:
+        return self.ent_coef + self.kl_coef
 
     def bind(self, policy: Any) -> None:
         if self.kl is not None:

@@ -4,6 +4,7 @@ import torch as th
 from gymnasium import spaces
 
 from sb3_pda import DeterministicActor, Simplex
+from tests.arrays import assert_alike
 from tests.contract.support import CHOICE, IMAGE, VECTOR, noise, observations, small, tensors
 
 OFF_CENTRE = spaces.Box(np.float32([100, -1, 0]), np.float32([101, 1, 1e-3]))
@@ -53,8 +54,8 @@ def test_exported_actor_matches_predict_on_any_batch(case):
     for rows in (1, 40):
         obs = observations(model, rows)
         expected = model.predict(obs, deterministic=True)[0]
-        np.testing.assert_allclose(program.module()(tensors(model, rows)).detach(), expected, atol=1e-4, strict=True)
-        np.testing.assert_allclose(run(*obs.values() if case == "dict" else [obs])[0], expected, atol=1e-4, strict=True)
+        assert_alike(program.module()(tensors(model, rows)).detach(), expected, atol=1e-4)
+        assert_alike(run(*obs.values() if case == "dict" else [obs])[0], expected, atol=1e-4)
     assert len(np.unique(expected)) > 2
 
 

@@ -28,7 +28,7 @@ def score(model, env, episodes=8):
         (PDA, "InvertedPendulum-v5", 8, {}, 30_000, 950),
         (PMD, "Pendulum-v1", 8, {}, 50_000, -300),
         (PDA, "MountainCar-v0", 8, {}, 60_000, -170),
-        (PDA, "Taxi-v4", 8, {}, 100_000, 5),
+        (PDA, next(task for task in gym.registry if task.startswith("Taxi")), 8, {}, 100_000, 5),
     ],
 )
 def test_defaults_solve_the_task(algorithm, task, n_envs, settings, steps, target):

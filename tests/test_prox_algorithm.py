@@ -23,7 +23,8 @@ def test_an_iteration_has_2048_transitions_whatever_the_envs_also_after_load(n_e
     model = PDA("MlpPolicy", env)
     assert (model.n_steps, model.batch_size) == (n_steps, batch_size)
     PDA("MlpPolicy", make_vec_env("CartPole-v1", 2)).save(file := io.BytesIO())
-    assert PDA.load(file, env).n_steps == n_steps
+    loaded = PDA.load(file, env)
+    assert (loaded.n_steps, loaded.batch_size) == (n_steps, batch_size)
 
 
 @pytest.mark.parametrize(

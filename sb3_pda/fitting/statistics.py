@@ -1,6 +1,7 @@
 """Running statistics that are folded into a layer whenever they change, so that the function stays the same."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 
 import numpy as np
 import torch as th
@@ -39,11 +40,20 @@ def without_glitches(rows: np.ndarray) -> np.ndarray:
     return rows
 
 
+class ReadBy(Enum):
+    LAYERS = auto()  # linear ones, into which every change is folded
+    EXTRACTOR = auto()  # it takes no fold, so a feature keeps its statistics until it has outgrown them
+    FEATURES = auto()  # fixed ones, which keep the first statistics for good and are not clipped
+
+
+CLIPS = {ReadBy.LAYERS: CLIP, ReadBy.EXTRACTOR: CLIP * LARGEST_FOLD, ReadBy.FEATURES: None}
+
+
 class Standardizer(nn.Module):
     """
     Centres and scales one Box observation, in float64 and with no epsilon, so that its units do not matter.
 
-    :param foldable: Whether linear layers read it. If not, the first statistics are kept, and nothing is clipped.
+    :param reader: What reads it, which decides how the statistics may change
     """
 
     count: th.Tensor
@@ -51,9 +61,9 @@ class Standardizer(nn.Module):
     variance: th.Tensor
     gain: th.Tensor  # 1/std, or 1 for a constant
 
-    def __init__(self, size: int, foldable: bool) -> None:
+    def __init__(self, size: int, reader: ReadBy) -> None:
         super().__init__()
-        self.foldable = foldable
+        self.reader = reader
         self.register_buffer("count", th.zeros((), dtype=th.float64))
         self.register_buffer("mean", th.zeros(size, dtype=th.float64))
         self.register_buffer("variance", th.zeros(size, dtype=th.float64))
@@ -62,34 +72,48 @@ class Standardizer(nn.Module):
     def bind(self, read: Reader, dtype: str) -> Callable[[Array], Array]:
         # Operands of the batch's own rank spare NumPy its broadcasting machinery.
         mean, gain = read(self._buffers["mean"])[None], read(self._buffers["gain"])[None]  # type: ignore[arg-type]
-        size, foldable = mean.shape[1], self.foldable
+        size, limit = mean.shape[1], CLIPS[self.reader]
 
         def standardize(observations: Array) -> Array:
             standard = (observations.reshape(-1, size) - mean) * gain
-            return cast(clip(standard, -CLIP, CLIP) if foldable else standard, dtype)
+            return cast(standard if limit is None else clip(standard, -limit, limit), dtype)
 
         return standardize
 
     @th.no_grad()
-    def update(self, observations: np.ndarray, readers: Sequence[tuple[th.Tensor, th.Tensor]]) -> None:
-        """Take in a batch, and compensate in each (weight columns, bias) of ``readers``."""
+    def update(
+        self, observations: np.ndarray, readers: Sequence[tuple[th.Tensor, th.Tensor]], trained: bool = False
+    ) -> None:
+        """
+        Take in a batch, and compensate in each (weight columns, bias) of ``readers``.
+
+        :param trained: Whether the networks have learned anything. Before the first batch, that was from raw inputs.
+        """
         count, rows = float(self.count), distributed.average(len(observations))
-        if count and not self.foldable:
+        if count and self.reader is ReadBy.FEATURES:
             return
         old_mean, old_variance, old_gain = (as_numpy(buffer) for buffer in (self.mean, self.variance, self.gain))
         mean, variance = distributed.moments(without_glitches(observations.reshape(len(observations), -1)))
+        old_std = spread(old_mean, old_variance) if count else np.ones_like(mean)
         if count:
-            mean, variance = mix((old_mean, old_variance), (mean, variance), rows / (count + rows))
+            weight = rows / (count + rows) if self.reader is ReadBy.LAYERS else 0.5
+            mean, variance = mix((old_mean, old_variance), (mean, variance), weight)
+        trusted = spread(mean, variance) <= LARGEST_FOLD * old_std
+        if self.reader is not ReadBy.LAYERS and (count or trained):
+            kept = trusted if count else np.ones_like(trusted)
+            mean, variance = np.where(kept, old_mean, mean), np.where(kept, old_variance if count else 1.0, variance)
         std = spread(mean, variance)
         gain = 1 / np.where(std > 0, std, 1.0)
-        if count:
-            trusted = std <= LARGEST_FOLD * spread(old_mean, old_variance)
-            factor, shift = trusted * old_gain / gain, trusted * (mean - old_mean) * old_gain
+        if count or trained:
+            factor, shift = (
+                np.where(trusted, old_gain / gain, 0.0 if count else 1.0),
+                trusted * (mean - old_mean) * old_gain,
+            )
         else:  # the first weights were drawn for standardised inputs; a constant's would only wait to do harm
             factor, shift = std > 0, np.zeros_like(mean)
-        for weight, bias in readers:
-            bias += weight @ like(shift, weight)
-            weight *= like(factor, weight)
+        for columns, bias in readers:
+            bias += columns @ like(shift, columns)
+            columns *= like(factor, columns)
         self.count += rows
         for buffer, value in ((self.mean, mean), (self.variance, variance), (self.gain, gain)):
             buffer.copy_(like(value, buffer))

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sb3_pda.prox.arrays import clip
+
 # A map applied to some rows of a batch: (their points, their indices in the batch) -> points.
 RowMap = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -19,11 +21,6 @@ _MAX_SPLITTING_STEPS = 4000
 _MAX_MEMORY = 12
 _MAX_REACH = 1e8
 _STEADY = 1e-4  # relative change below which a splitting step counts as unchanged
-
-
-def clip(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """``np.clip`` without its overhead, which dominates on a few rows."""
-    return np.minimum(np.maximum(points, low), high)
 
 
 def norms(rows: np.ndarray) -> np.ndarray:

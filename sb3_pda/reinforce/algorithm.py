@@ -1,6 +1,7 @@
 """Phased REINFORCE."""
 
 import math
+import warnings
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +15,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_pda import defaults, diagnostics, distributed
 from sb3_pda.base import ScoreAlgorithm
 from sb3_pda.evaluation.batch import Batch
-from sb3_pda.evaluation.rewards import novelty
 from sb3_pda.fitting.descent import Descent
 from sb3_pda.linear_policy import LinearPolicy
 from sb3_pda.policies import ProxPolicy
@@ -32,15 +32,17 @@ from sb3_pda.reinforce.natural import natural_step
 from sb3_pda.reinforce.phases import LAST_UPDATE, LogHorizon, Phases, Stage, horizon_at
 from sb3_pda.reinforce.regularizers import Bonus, Regularizer, make_regularizer, truncate
 from sb3_pda.reinforce.trajectories import Trajectories, WholeTrajectories
+from sb3_pda.rollout import env_facts
 from sb3_pda.rollout.stop_rules import StopRule
 from sb3_pda.schedules import make_schedule
-from sb3_pda.scores.observations import FlatEncoder, has_image
-from sb3_pda.validation import flag, instance, integer
+from sb3_pda.scores.observations import FlatEncoder
+from sb3_pda.validation import flag, instance, integer, number
 
 Self = TypeVar("Self", bound="REINFORCE")
 
 NATURAL_LENGTH = 0.5
 OPTIMIZER_RATE = 1e-2
+LONGEST_START = 10_000  # of the default horizon, however long the env's time limit
 
 
 class REINFORCE(ScoreAlgorithm):
@@ -55,7 +57,7 @@ class REINFORCE(ScoreAlgorithm):
         each env. By default, as many as give 2048 transitions.
     :param batch_size: Of the critic's fit
     :param n_trajectories: M, the trajectories in an update
-    :param horizon: H, the most steps in a trajectory: a number, or by default ``LogHorizon()``
+    :param horizon: H, the most steps in a trajectory: a number or a ``LogHorizon``, by default from the time limit
     :param gamma: The discount factor
     :param gae_lambda: Below 1, short for ``estimator=ActorCritic(gae_lambda, discounted=False)``
     :param estimator: An ``Estimator`` or its name; by default ``RewardToGo(discounted=False)``
@@ -69,11 +71,12 @@ class REINFORCE(ScoreAlgorithm):
     :param normalize_advantage: Whether the gradient is freed of the rewards' units and of the trajectories' length
     :param max_grad_norm: For the optimisers. None for no clipping.
     :param curiosity: Whether to seek unusual states until any reward differs from another
-    :param cap_freak_rewards: Whether the first reward ever to dwarf all others 2000 times is capped
+    :param cap_freak_rewards: Whether the first reward ever to dwarf all others 500 times is capped
     """
 
     algorithm = "REINFORCE"
     _batches: list[Trajectories]  # one, or one for each side of a perturbation
+    _warns_of_cuts: bool
 
     def __init__(
         self,
@@ -129,7 +132,7 @@ class REINFORCE(ScoreAlgorithm):
             seed=seed,
             device=device,
         )
-        self.batch_size: Any = batch_size
+        self.batch_size = batch_size
         self.n_trajectories = n_trajectories
         self.horizon: Any = horizon
         self.estimator: Any = estimator
@@ -138,7 +141,7 @@ class REINFORCE(ScoreAlgorithm):
         self.phases: Any = phases
         self.step_size = step_size
         self.critic_learning_rate = critic_learning_rate
-        self.critic_gradient_steps: Any = critic_gradient_steps
+        self.critic_gradient_steps = critic_gradient_steps
         self.normalize_advantage = normalize_advantage
         self.curiosity = curiosity
         self.cap_freak_rewards = cap_freak_rewards
@@ -195,27 +198,25 @@ class REINFORCE(ScoreAlgorithm):
             if self._is_perturbed:  # new statistics would have changed what the perturbed weights stood for
                 policy.observe(paths.transitions.observations)
             policy.running_sum.iteration += 1
+        if self._warns_of_cuts and not (paths.terminated.any() or paths.time_limit() or self.ep_info_buffer):
+            warnings.warn(
+                f"No episode ended within the default horizon of {paths.horizons.max()} steps, and REINFORCE never "
+                "sees what comes later. Pass `horizon`: the episodes' length, or any number if they never end.",
+                stacklevel=2,
+            )
+        self._warns_of_cuts = False
         self._time_limit = paths.time_limit() or self._time_limit
         self.used_timesteps += sum(distributed.gather(paths.transitions.size))
         self.logger.record("time/used_timesteps", self.used_timesteps)
 
     def _take_in(self, paths: Trajectories) -> Experience:
         """Update the statistics, and settle the rewards to learn from."""
-        policy, steps, history = self.policy, paths.transitions, self.policy.reward_history
+        policy, steps = self.policy, paths.transitions
         if not self._is_perturbed:
             policy.observe(steps.observations)
-        if self.curiosity and history.note_signal(steps):
-            policy.value_scale.reset()
-            policy.running_sum.restart()
-        if self.cap_freak_rewards:
-            steps.rewards = history.cap_freak(steps.rewards)
-        if self._is_scale_free:
-            if history.offset.update(steps, paths.episode_lengths()):
-                policy.value_scale.reset()
-            steps.rewards = steps.rewards - float(history.offset.value)
+        self._screen_rewards(steps, paths.episode_lengths(), may_shift=self._is_scale_free)
         batch = Batch(steps, policy)
-        if self.curiosity and not history.informed:
-            steps.rewards = novelty(batch.inputs).reshape(batch.shape)
+        steps.rewards = self._rewards(batch)
         return Experience(paths, batch, self.gamma, self._time_limit or math.inf)
 
     def _begin_step(self, paths: Trajectories) -> Stage:
@@ -244,6 +245,7 @@ class REINFORCE(ScoreAlgorithm):
             baseline = experience.returns - terms.advantages
             self.logger.record("train/value_loss", float(np.square(terms.advantages).mean()))
             self.logger.record("train/explained_variance", explained_variance(baseline, experience.returns))
+        self._bonus.ent_coef = number("ent_coef", self.ent_coef)  # a callback may anneal it
         descent.clear()
         descent.network.train()
         self.logger.record(
@@ -322,13 +324,10 @@ class REINFORCE(ScoreAlgorithm):
         return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
 
     def _setup_model(self) -> None:
-        self._derived: list[str] = []  # from other settings, and so anew on `load`
         super()._setup_model()
         self._bonus = Bonus(self.policy, self.regularizer, self.ent_coef)
         can_be_curious = self._is_scale_free and isinstance(self.policy.encoder, FlatEncoder)
-        if self.curiosity is None:
-            self.curiosity = can_be_curious and not isinstance(self.policy, LinearPolicy)
-            self._derived.append("curiosity")
+        self._derive("curiosity", can_be_curious and not isinstance(self.policy, LinearPolicy))
         self.curiosity = flag("curiosity", self.curiosity)
         if self.curiosity and not can_be_curious:
             raise ValueError(
@@ -351,30 +350,21 @@ class REINFORCE(ScoreAlgorithm):
     def _read_settings(self) -> None:
         self._fill_defaults()
         super()._read_settings()
-        for name in ("batch_size", "critic_gradient_steps"):
-            setattr(self, name, integer(name, getattr(self, name)))
-        for name in ("normalize_advantage", "cap_freak_rewards"):
-            setattr(self, name, flag(name, getattr(self, name)))
         if self.n_trajectories is not None:
             self.n_trajectories = integer("n_trajectories", self.n_trajectories)
         if not isinstance(self.horizon, LogHorizon):
             self.horizon = integer("horizon", self.horizon)
         instance("phases", self.phases, Phases, "Phases(first=100)")
         self.regularizer = make_regularizer(self.regularizer)
-        self._step_size_schedule = make_schedule("step_size", self.step_size)
-        self._critic_schedule = make_schedule("critic_learning_rate", self.critic_learning_rate)
         self._read_estimator()
         # A chosen optimiser is meant to be used, and a random direction has no use for the policy's metric.
-        if self.learning_rate is None and (self._is_perturbed or "optimizer_class" in self.policy_kwargs):
-            self.learning_rate = OPTIMIZER_RATE
-            self._derived.append("learning_rate")
+        if self._is_perturbed or "optimizer_class" in self.policy_kwargs:
+            self._derive("learning_rate", OPTIMIZER_RATE)
             self._setup_lr_schedule()
 
     def _read_estimator(self) -> None:
         with_critic = ActorCritic(self.gae_lambda, discounted=False)
-        if self.estimator is None:
-            self.estimator = RewardToGo(discounted=False) if self.gae_lambda == 1 else with_critic
-            self._derived.append("estimator")
+        self._derive("estimator", RewardToGo(discounted=False) if self.gae_lambda == 1 else with_critic)
         self.estimator = make_estimator(self.estimator)
         if self.gae_lambda != 1 and self.estimator != with_critic:
             raise ValueError(
@@ -387,15 +377,13 @@ class REINFORCE(ScoreAlgorithm):
             raise ValueError("`gamma` is 1, for which there is no visitation measure. Lower it, or use RewardToGo.")
 
     def _fill_defaults(self) -> None:
-        if self.n_steps is None:
-            self.n_steps = math.ceil(defaults.TRANSITIONS / self.n_envs)
-            self._derived.append("n_steps")
-        normalize_images = not isinstance(self.policy_kwargs, dict) or self.policy_kwargs.get("normalize_images", True)
-        table = defaults.FOR_IMAGES if has_image(self.observation_space, normalize_images) else defaults.FOR_VECTORS
-        critic = {name: table[name] for name in ("batch_size", "critic_learning_rate", "critic_gradient_steps")}
-        for name, value in (critic | {"horizon": LogHorizon(), "phases": Phases()}).items():
-            if getattr(self, name) is None:
-                setattr(self, name, value)
+        self._derive("n_steps", math.ceil(defaults.TRANSITIONS / self.n_envs))
+        table = self._fit_defaults()
+        self._fill({name: table[name] for name in ("batch_size", "critic_learning_rate", "critic_gradient_steps")})
+        self._fill({"phases": Phases()})
+        self._warns_of_cuts = self.horizon is None
+        if self.horizon is None:
+            self.horizon = LogHorizon(min(max(env_facts.time_limit(self.env) or 0, LogHorizon.start), LONGEST_START))
 
     def _kept_transitions(self) -> int:
         horizon = horizon_at(self.horizon, LAST_UPDATE)
@@ -403,11 +391,8 @@ class REINFORCE(ScoreAlgorithm):
         return (steps + horizon) * self.n_envs
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["_batches", "_admitted", "_baseline", "_bonus", "_perturbed", "_perturbation", "_derived"]
-        return [*super()._excluded_save_params(), *rebuilt, "_step_size_schedule", "_critic_schedule"]
-
-    def _saved_settings(self) -> dict[str, Any]:
-        return super()._saved_settings() | dict.fromkeys(self._derived)
+        rebuilt = ["_batches", "_admitted", "_baseline", "_bonus", "_perturbed", "_perturbation", "_warns_of_cuts"]
+        return [*super()._excluded_save_params(), *rebuilt]
 
 
 def _trainable(policy: ProxPolicy) -> list[th.Tensor]:

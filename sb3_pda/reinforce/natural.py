@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch as th
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sb3_pda import distributed
 from sb3_pda.diagnostics import Probe
@@ -37,7 +38,7 @@ def conjugate_gradient(times: Callable[[th.Tensor], th.Tensor], vector: th.Tenso
 def fisher_product(batch: Batch, rows: th.Tensor, parameters: Sequence[th.Tensor]) -> Callable[[th.Tensor], th.Tensor]:
     """v ↦ E[g·gᵀ]·v with g = ∇ln π(a|s), on ``rows`` of all ranks, without building the matrix."""
     policy = batch.policy
-    with th.enable_grad():
+    with th.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
         outputs = policy.score_net(rows_of(batch.inputs, rows))
         context = Context(rows_of(batch.context.masks, rows))
         log_probs = policy.solve(outputs, context).log_prob(batch.actions[rows])

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sb3_pda.step_rules import Annealed
 from sb3_pda.validation import assign, choice, integer, number
 
 LAST_UPDATE = 10**9  # no run gets further, which bounds a growing horizon
@@ -52,7 +53,7 @@ class Phases:
         length = self.first << phase
         k = updates - (length - self.first)
         steps = {
-            "annealed": (1 + updates / 300) ** -0.5,
+            "annealed": Annealed().decay(updates),
             "paper": 1 / (math.sqrt(k + 3) * math.log2(k + 3)),
             "constant": 1.0,
         }

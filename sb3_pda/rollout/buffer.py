@@ -74,7 +74,9 @@ class BufferWriter:
         rewards = self.buffer.rewards
         check_finite("reward", rewards.T, step)
         unchanged = rewards == self.written
-        self.rollout.rewards = np.where(unchanged, self.rollout.rewards, rewards - self.bootstrap)
+        edited = np.where(unchanged, self.rollout.rewards, rewards - self.bootstrap)
+        self.rollout.raw_rewards += edited - self.rollout.rewards
+        self.rollout.rewards = edited
         if unchanged.all() and not np.array_equal(np.sort(self.buffer.advantages, axis=None), self.written_advantages):
             warnings.warn(
                 "A callback changed `rollout_buffer.advantages`, which has no effect: each update estimates its own. "
@@ -92,5 +94,5 @@ class BufferWriter:
         for step in range(buffer.buffer_size):
             arrays = (columns[name][step] for name in ("actions", "rewards", "episode_starts"))
             tensors = th.as_tensor(columns["values"][step, :, None]), th.as_tensor(columns["log_probs"][step])
-            buffer.add(apply(lambda x, step=step: x[step], columns["observations"]), *arrays, *tensors)  # type: ignore[arg-type]
+            buffer.add(apply(lambda x, step=step: x[step], columns["observations"]), *arrays, *tensors)  # type: ignore[arg-type, call-arg]
         buffer.compute_returns_and_advantage(self.last_values, self.rollout.ended[-1])

@@ -68,8 +68,7 @@ class Collector:
             if normalizer is not None:
                 check_finite("observation", normalizer.old_obs, model.num_timesteps)
                 check_finite("reward", normalizer.old_reward, model.num_timesteps)
-            next_obs = model._last_obs = self._own(new_obs)
-            model._last_episode_starts = dones = dones.copy()
+            next_obs, dones, given = self._own(new_obs), dones.copy(), rewards if normalizer is None else rewards.copy()
 
             step = {"n_steps": n_steps, "clipped_actions": clipped_actions, "new_obs": next_obs}
             step.update(rewards=rewards, dones=dones, infos=infos)
@@ -77,13 +76,17 @@ class Collector:
                 step.update(actor.torch_locals(obs, flat, distribution), action_masks=context.masks)
                 step["actions"] = codec.to_values(flat)
             callback.update_locals(step)
-            if not callback.on_step():
-                return None
+            try:
+                model._last_obs = obs  # as in PPO, a callback finds the observation that was acted on
+                if not callback.on_step():
+                    return None
+            finally:
+                model._last_obs, model._last_episode_starts = next_obs, dones
             check_finite("reward", rewards, model.num_timesteps)
             model._update_info_buffer(infos, dones)
 
             rewards = rewards.copy()
-            raw_rewards = rewards if normalizer is None else normalizer.get_original_reward()
+            raw_rewards = rewards if normalizer is None else normalizer.get_original_reward() + (rewards - given)
             self.steps.append((obs, flat, rewards, raw_rewards, dones, *context))
             if np.count_nonzero(dones):
                 self._note_endings(dones, infos, n_steps * n_envs)

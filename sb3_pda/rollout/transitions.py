@@ -19,7 +19,7 @@ class Transitions:
     """Numbers are arrays of shape (steps, envs). The rest have one row for each transition, at step·envs + env."""
 
     rewards: np.ndarray
-    raw_rewards: np.ndarray  # before VecNormalize
+    raw_rewards: np.ndarray  # before VecNormalize, plus what callbacks have added
     terminated: np.ndarray
     ended: np.ndarray  # terminated, truncated or restarted
     cuts: np.ndarray  # ended, or the rollout's last step

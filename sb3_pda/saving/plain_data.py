@@ -1,22 +1,14 @@
 """The package's own objects as plain data, so that a file depends neither on Python's version nor on module paths."""
 
 import dataclasses
-import pickle
 from functools import cache
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 
 FORMAT_VERSION = 1
 OBJECT, CLASS, POLICY = "sb3_pda object", "sb3_pda class", "sb3_pda policy"
-
-
-class Pickle:
-    """The module for ``torch.save``: cloudpickle also writes users' lambdas."""
-
-    Pickler, dump, HIGHEST_PROTOCOL = cloudpickle.Pickler, cloudpickle.dump, pickle.HIGHEST_PROTOCOL
 
 
 @cache

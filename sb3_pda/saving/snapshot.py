@@ -40,10 +40,11 @@ class Snapshot:
         return owner.state_dict() | {"state": {index: state[own] for index, own in parameters if own in state}}
 
     def is_finite_now(self) -> bool:
-        """Whether the live weights, statistics and optimiser moments are all finite."""
+        """Whether weights, statistics and optimiser moments are finite. A constant such as a mask of −∞ may stay."""
         states = (state for optimizer in self.optimizers for state in optimizer.state.values())
         moments = [value for state in states for value in state.values() if isinstance(value, th.Tensor)]
-        return all(math.isfinite(tensor.data.sum()) for tensor in (*self.copies, *moments))
+        suspects = (tensor for tensor in (*self.copies, *moments) if not math.isfinite(tensor.data.sum()))
+        return all(x in self.copies and not x.requires_grad and th.equal(x, self.copies[x]) for x in suspects)
 
 
 def _copy(value: Any) -> Any:

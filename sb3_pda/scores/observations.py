@@ -10,7 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space, maybe_transpose, preprocess_obs
 from torch import nn
 
-from sb3_pda.fitting.statistics import Standardizer
+from sb3_pda.fitting.statistics import ReadBy, Standardizer
 from sb3_pda.prox.arrays import Array, Reader, as_is, cast, like, namespace, one_hot
 from sb3_pda.scores.head import consecutive
 
@@ -92,11 +92,11 @@ def check_states(batch: Observations, space: spaces.Space) -> None:
 class Encoder(nn.Module):
     """Standardises the Box parts of an observation, and counts its finite parts from 0."""
 
-    def __init__(self, space: spaces.Space, standardized: Callable[[Any], bool], foldable: bool) -> None:
+    def __init__(self, space: spaces.Space, standardized: Callable[[Any], bool], reader: ReadBy) -> None:
         super().__init__()
         self.parts: dict[Any, Any] = dict(named_arrays(space))
         self.scalers = {
-            key: Standardizer(math.prod(part.shape), foldable)
+            key: Standardizer(math.prod(part.shape), reader)
             for key, part in self.parts.items()
             if isinstance(part, spaces.Box) and standardized(part)
         }
@@ -105,16 +105,20 @@ class Encoder(nn.Module):
 
     def update(self, observations: Observations, layers: Sequence[Any]) -> None:
         """Update the statistics, and fold the change into the first ``layers``, which read the flattened parts."""
+        # Biases start at 0, so these show training before the first rollout, such as behaviour cloning.
+        trained = any(bool(layer.bias.any()) for layer in layers)
         for key, scaler in self.scalers.items():
-            readers = [(layer.weight[:, self.columns[key]], layer.bias) for layer in layers if scaler.foldable]
-            scaler.update(observations if key is None else observations[key], readers)
+            readers = [
+                (layer.weight[:, self.columns[key]], layer.bias) for layer in layers if scaler.reader is ReadBy.LAYERS
+            ]
+            scaler.update(observations if key is None else observations[key], readers, trained)
 
 
 class FlatEncoder(Encoder):
     """Gives one row of features for each observation, or its index if the whole observation is Discrete."""
 
     def __init__(self, space: spaces.Space, standardize: bool, foldable: bool, dtype: str) -> None:
-        super().__init__(space, lambda part: standardize, foldable)
+        super().__init__(space, lambda part: standardize, ReadBy.LAYERS if foldable else ReadBy.FEATURES)
         self.dtype = dtype
         self.gives_indices = isinstance(space, spaces.Discrete)
 
@@ -154,7 +158,9 @@ class ExtractorEncoder(Encoder):
 
     def __init__(self, space: spaces.Space, standardize: bool, normalize_images: bool) -> None:
         # Integers may be ids, and arrays of several axes pictures: an extractor wants those as they are.
-        super().__init__(space, lambda part: standardize and len(part.shape) == 1 and part.dtype.kind == "f", False)
+        super().__init__(
+            space, lambda part: standardize and len(part.shape) == 1 and part.dtype.kind == "f", ReadBy.EXTRACTOR
+        )
         self.space = space
         self.normalize_images = normalize_images
 

@@ -6,6 +6,7 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_pda import MlpPolicy
+from tests.arrays import assert_alike
 from tests.contract.support import CHOICE, EPISODE, STEPS, VECTOR, Hooks, each_algorithm, noise, same, small, weights
 
 pytestmark = each_algorithm
@@ -38,7 +39,7 @@ def test_buffer_holds_what_sb3_would_store_from_the_same_locals(algorithm, space
     model.learn(1, Hooks(step, rollout_end))
     assert model.rollout_buffer.full and expected.values.any()
     for name in COLUMNS:
-        np.testing.assert_allclose(getattr(model.rollout_buffer, name), getattr(expected, name), atol=1e-4, strict=True)
+        assert_alike(getattr(model.rollout_buffer, name), getattr(expected, name), atol=1e-4)
     assert len(next(model.rollout_buffer.get(5)).actions) == 5
 
 

@@ -3,6 +3,7 @@ import pytest
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize, VecTransposeImage
 
+from tests.arrays import assert_alike
 from tests.contract.support import (
     IMAGE,
     VECTOR,
@@ -29,7 +30,7 @@ def assert_trains_and_acts(model):
     actions = model.predict(obs, deterministic=True)[0]
     np.testing.assert_allclose(actions, expected, atol=1e-5)
     first = {key: part[0] for key, part in obs.items()} if isinstance(obs, dict) else obs[0]
-    np.testing.assert_allclose(model.predict(first, deterministic=True)[0], actions[0], atol=1e-5, strict=True)
+    assert_alike(model.predict(first, deterministic=True)[0], actions[0], atol=1e-5)
     assert actions.dtype == model.action_space.dtype
 
 

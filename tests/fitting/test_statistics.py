@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from sb3_pda.fitting.statistics import Standardizer, ValueScale
+from sb3_pda.fitting.statistics import ReadBy, Standardizer, ValueScale
 from sb3_pda.prox.arrays import as_is, as_numpy
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)
@@ -22,7 +22,7 @@ def layer(inputs, outputs):
 
 
 def standardized(batches):
-    scaler, reader = Standardizer(batches[0].shape[1], foldable=True), layer(batches[0].shape[1], 4)
+    scaler, reader = Standardizer(batches[0].shape[1], ReadBy.LAYERS), layer(batches[0].shape[1], 4)
 
     def take(batch):
         scaler.update(batch, [(reader.weight, reader.bias)])
