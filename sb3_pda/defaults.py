@@ -24,7 +24,7 @@ FOR_IMAGES: dict[str, Any] = {
     "batch_size": 96,
 }
 # Ridge regression realises all of a step, so without a limit one lucky trajectory would fix a state's action.
-TABLE_POLICY = {"max_change": 1.1}
+TABLE_POLICY = {"max_change": 0.5}
 MOST_TABLE_ACTIONS = 64  # a table's ridge system grows with the square of this
 FOR_NETWORKS = ("learning_rate", "gradient_steps", "critic_learning_rate", "critic_gradient_steps", "max_grad_norm")
 
