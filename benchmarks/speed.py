@@ -26,7 +26,7 @@ from benchmarks.job import RESULTS, write_result
 from benchmarks.tasks import make_task
 
 TRANSITIONS = 2048
-ROUNDS = 3  # the sides take turns, and each reports its median
+ROUNDS = 5  # the sides take turns, and each reports its median
 
 Timed = Callable[[], int]  # does some work, and returns how many steps or calls that was
 
