@@ -1,7 +1,7 @@
 """One training run, and the result file that it writes."""
 
-import importlib
 import json
+import pkgutil
 import platform
 import time
 from dataclasses import asdict, dataclass, field
@@ -33,11 +33,7 @@ class Agent:
     vec_normalize: bool = False
 
     def make(self, env, seed: int):
-        module, *attributes = self.build.split(".")
-        build = importlib.import_module(module)
-        for attribute in attributes:
-            build = getattr(build, attribute)
-        return build(self.policy, env, seed=seed, **self.settings)
+        return pkgutil.resolve_name(self.build)(self.policy, env, seed=seed, **self.settings)
 
 
 @dataclass(frozen=True)
