@@ -9,10 +9,9 @@ import socket
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks import ONE_THREAD
 from benchmarks.job import RESULTS, write_result
+from benchmarks.run import ONE_THREAD
 from benchmarks.tasks import make_task
 from sb3_pda import PDA, distributed
 
@@ -52,11 +51,8 @@ def main() -> None:
     if "RANK" in os.environ:
         return time_rank(iterations)
     one, two = launch(1, iterations), launch(2, iterations)
-    with ThreadPoolExecutor(2) as pool:  # the machine's own limit: two jobs at once that never talk
-        apart = sum(pool.map(launch, (1, 1), (iterations, iterations)))
-    rates = {"1": one, "2": two, "2 separate jobs": apart}
-    write_result(RESULTS / "ranks.json", {"iterations": iterations, "steps_per_second": rates})
-    print(f"| Ant-v5 | {one:,.0f} | {two:,.0f} ({two / one:.2f}x) | {apart:,.0f} ({apart / one:.2f}x) |")
+    write_result(RESULTS / "ranks.json", {"iterations": iterations, "steps_per_second": {"1": one, "2": two}})
+    print(f"| Ant-v5 | {one:,.0f} | {two:,.0f} | {two / one:.2f}x |")
 
 
 if __name__ == "__main__":
