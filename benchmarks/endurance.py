@@ -97,7 +97,7 @@ def _measure(algorithm: Any, policy: str, make_env: Callable[[int], Any], size: 
 
 
 def late_changes(algorithm: Any, seeds: int) -> Any:
-    """For each seed, the score at the change and every 2048 steps after it. The clean task is the yardstick."""
+    """For each seed, the score just before the change and every 4096 steps after. The clean task is the yardstick."""
     cases = {
         "clean": (Reach(), 0),
         "reward after 100k": (with_late_reward(100_000), 100_000),
@@ -108,7 +108,7 @@ def late_changes(algorithm: Any, seeds: int) -> Any:
     for name, (task, change) in cases.items():
         for seed in range(seeds):
             model = algorithm("MlpPolicy", task.env(), seed=seed)
-            results[name].append([round(task.score(train_to(model, change + 2048 * i)), 3) for i in range(-1, 13)])
+            results[name].append([round(task.score(train_to(model, change + n)), 3) for n in range(-2048, 50_000, 4096)])
     return results
 
 

@@ -10,12 +10,15 @@ import subprocess
 import sys
 import time
 
+import numpy as np
+
 from benchmarks.job import RESULTS, write_result
 from benchmarks.run import ONE_THREAD
 from benchmarks.tasks import make_task
 from sb3_pda import PDA, distributed
 
 TRANSITIONS = 2048  # of each rank in an iteration
+ROUNDS = 3  # one rank and two take turns, and each reports its median
 
 
 def time_rank(iterations: int) -> None:
@@ -50,8 +53,9 @@ def main() -> None:
     iterations = parser.parse_args().iterations
     if "RANK" in os.environ:
         return time_rank(iterations)
-    one, two = launch(1, iterations), launch(2, iterations)
-    write_result(RESULTS / "ranks.json", {"iterations": iterations, "steps_per_second": {"1": one, "2": two}})
+    rounds = [[launch(ranks, iterations) for ranks in (1, 2)] for _ in range(ROUNDS)]
+    one, two = np.median(rounds, axis=0).tolist()
+    write_result(RESULTS / "ranks.json", {"iterations": iterations, "steps_per_second_of_1_and_2_ranks": rounds})
     print(f"| Ant-v5 | {one:,.0f} | {two:,.0f} | {two / one:.2f}x |")
 
 

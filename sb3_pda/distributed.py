@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 T = TypeVar("T")
 # A rank that dies closes its connections, which ends the others at once. This only bounds one that hangs.
 TIMEOUT = timedelta(minutes=30)
+MOST_DIRECT_VALUES = 2**17  # that a rank receives in one exchange; beyond it, bandwidth counts for more than latency
 
 
 def join() -> None:
@@ -45,19 +46,31 @@ def average(value: Any) -> Any:
     if size() == 1:
         return value
     if isinstance(value, th.Tensor):  # a pickled tensor would arrive on its sender's GPU
-        total = value.detach().clone(memory_format=th.contiguous_format)
-        dist.all_reduce(total)
-        return total / size()
+        return _total(value.detach().clone(memory_format=th.contiguous_format)) / size()
     return sum(gather(value)) / size()
+
+
+def _total(own: th.Tensor) -> th.Tensor:
+    """The sum over ranks. A small tensor goes straight to each of them: one hop, where gloo's ring takes four."""
+    if not own.is_cpu or own.numel() * size() > MOST_DIRECT_VALUES:
+        dist.all_reduce(own)
+        return own
+    parts = [own if peer == rank() else th.empty_like(own) for peer in range(size())]
+    peers = [peer for peer in range(size()) if peer != rank()]
+    for message in [*(dist.irecv(parts[peer], peer) for peer in peers), *(dist.isend(own, peer) for peer in peers)]:
+        message.wait()  # type: ignore[union-attr]
+    return sum(parts[1:], parts[0])
 
 
 def moments(values: np.ndarray) -> tuple[Any, Any]:
     """The mean and variance along the first axis, over all ranks, in float64."""
     # Measuring from one of the values makes the variance of a constant exactly 0.
-    origin = gather(values[0].astype(np.float64))[0]
+    origin = values[0].astype(np.float64)
     gaps = values - origin
-    mean = average(gaps.mean(axis=0))
-    return origin + mean, average(np.square(gaps - mean).mean(axis=0))
+    mean = gaps.mean(axis=0)
+    means, variances = np.stack(gather((origin + mean, np.square(gaps - mean).mean(axis=0))), axis=1)
+    offsets = means - means[0]
+    return means[0] + offsets.mean(axis=0), variances.mean(axis=0) + offsets.var(axis=0)
 
 
 def pool_statistics(normalizer: VecNormalize | None) -> None:

@@ -26,7 +26,7 @@ from sb3_pda.prox.penalty import ActionPenalty
 from sb3_pda.prox.sets import ActionSet
 from sb3_pda.rollout.actor_cache import ActorCache
 from sb3_pda.rollout.checks import check_finite
-from sb3_pda.rollout.global_noise import GlobalNoise
+from sb3_pda.rollout.noise import TorchNoise
 from sb3_pda.saving.policy_file import load_policy, save_policy
 from sb3_pda.scores.architecture import build_encoder, build_network, initialize_convolutions, read_net_arch
 from sb3_pda.scores.build import build_head
@@ -243,7 +243,8 @@ class ProxPolicy(BasePolicy):
         return ActionDistribution(self.solve(outputs, Context(masks, raw)), self.head, self.codec, outputs)
 
     def predict_values(self, obs: PyTorchObs) -> th.Tensor:
-        return self.value_scale.apply_to(self.value_net(self.encode(obs))).float()
+        values = self.value_scale.apply_to(self.value_net(self.encode(obs)))
+        return (values + self.reward_history.offset.worth).float()
 
     def forward(
         self, obs: PyTorchObs, deterministic: bool = False, action_masks: Any = None
@@ -286,7 +287,7 @@ class ProxPolicy(BasePolicy):
             raw = obs if raw_observation is None else self._as_batch(raw_observation)[0]
         context = Context(None if action_masks is None else self.codec.read_masks(action_masks, rows), raw)
         actor = self._actors.get(self, rows)
-        noise = None if deterministic else actor.head.noise(GlobalNoise(), (rows,))
+        noise = None if deterministic else actor.head.noise(TorchNoise(read=as_numpy), (rows,))
         flat, distribution = actor.choose(obs, context, noise)
         check_finite("action", flat)
         actions = actor.to_env(flat, distribution, context)

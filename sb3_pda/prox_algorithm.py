@@ -19,6 +19,7 @@ from sb3_pda.base import ScoreAlgorithm
 from sb3_pda.evaluation import critic
 from sb3_pda.evaluation.advantages import standardize
 from sb3_pda.evaluation.batch import Batch
+from sb3_pda.evaluation.rewards import CURIOUS_KEEP
 from sb3_pda.fitting.regression import Fitter, Regression
 from sb3_pda.guard import BlowUpGuard
 from sb3_pda.linear_policy import LinearPolicy
@@ -39,8 +40,7 @@ from sb3_pda.validation import NonFiniteError, choice, flag, instance, integer, 
 
 Self = TypeVar("Self", bound="ProxAlgorithm")
 
-# While it follows novelty the policy forgets quickly, so it stays random enough to find a reward anywhere.
-CURIOUS_STEP = Step(log_keep=math.log(0.8), log_add=math.log(0.8))
+CURIOUS_STEP = Step(log_keep=math.log(CURIOUS_KEEP), log_add=math.log(0.8))
 
 
 class ProxAlgorithm(ScoreAlgorithm):

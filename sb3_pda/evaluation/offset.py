@@ -19,13 +19,14 @@ class RewardOffset(nn.Module):
 
     length: th.Tensor  # of every episode so far: 0 before the first, and VARIES once two have differed
     value: th.Tensor
+    worth: th.Tensor  # of the offsets still to come, averaged over an episode: what the critic's values leave out
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("length", "value"):
+        for name in ("length", "value", "worth"):
             self.register_buffer(name, th.zeros((), dtype=th.float64))
 
-    def update(self, rollout: Transitions, lengths: np.ndarray) -> bool:
+    def update(self, rollout: Transitions, lengths: np.ndarray, gamma: float) -> bool:
         """Take in a rollout and the lengths of the episodes that ended in it. Return whether ``value`` changed."""
         if self.length == VARIES:
             return False
@@ -38,4 +39,8 @@ class RewardOffset(nn.Module):
             mean, variance = distributed.moments(rollout.rewards.ravel())
             if 0 < LARGE * np.sqrt(variance) < abs(mean):
                 self.value.fill_(mean)
-        return float(self.value) != before
+        if self.value == before:
+            return False
+        steps_left = np.cumsum(gamma ** np.arange(max(float(self.length), 1)))
+        self.worth.fill_(self.value * steps_left.mean())
+        return True

@@ -11,6 +11,8 @@ from sb3_pda.rollout.transitions import Transitions
 
 FREAK = 500.0  # times further from the median than any other reward so far
 CAPPED = 10.0
+# While it follows novelty the policy forgets quickly, so it stays random enough to find a reward anywhere.
+CURIOUS_KEEP = 0.8
 
 
 class RewardHistory(nn.Module):

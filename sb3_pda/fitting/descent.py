@@ -9,23 +9,10 @@ import torch as th
 from sb3_pda import distributed
 from sb3_pda.fitting.adam import bind_step
 from sb3_pda.fitting.regression import Regression
+from sb3_pda.scores.gradient import OutputGradient, error_slopes
 from sb3_pda.scores.head import take
 from sb3_pda.scores.network import Layer, Network, run_layers
 from sb3_pda.scores.observations import Observations, apply
-
-OutputGradient = Callable[[th.Tensor], th.Tensor]
-
-
-def by_autograd(loss: Callable[[th.Tensor], th.Tensor]) -> OutputGradient:
-    """The gradient of ``loss`` by the network's outputs. The head's parameters get theirs on the way."""
-
-    def gradient(outputs: th.Tensor) -> th.Tensor:
-        with th.enable_grad():
-            loss(outputs.requires_grad_()).backward()
-        assert outputs.grad is not None
-        return outputs.grad
-
-    return gradient
 
 
 class Descent:
@@ -117,11 +104,7 @@ class GradientFitter:
     def _output_gradient(self, problem: Regression, rows: th.Tensor) -> OutputGradient:
         targets, centred, start = take(problem.targets, rows), problem.centred, problem.start_outputs
         if centred is None:
-            return lambda outputs: (outputs - targets[:, None]).mul_(2 / len(targets))
-
-        def loss(outputs: th.Tensor) -> th.Tensor:
-            return th.nn.functional.mse_loss(
-                centred(outputs if start is None else outputs + start[rows], rows), targets
-            )
-
-        return by_autograd(loss)
+            return lambda outputs: error_slopes(outputs, targets.unsqueeze(1))
+        if start is None:
+            return lambda outputs: centred.error_gradient(outputs, rows, targets)
+        return lambda outputs: centred.error_gradient(outputs + start[rows], rows, targets)

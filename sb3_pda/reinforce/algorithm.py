@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_pda import defaults, diagnostics, distributed
 from sb3_pda.base import ScoreAlgorithm
 from sb3_pda.evaluation.batch import Batch
+from sb3_pda.evaluation.rewards import CURIOUS_KEEP
 from sb3_pda.fitting.descent import Descent
 from sb3_pda.linear_policy import LinearPolicy
 from sb3_pda.policies import ProxPolicy
@@ -264,6 +265,9 @@ class REINFORCE(ScoreAlgorithm):
         else:
             descent.apply()
         descent.clear()
+        if self._is_curious:
+            for weights in (*self.policy.score_net.layers[-1].parameters(), *self.policy.head.parameters()):
+                weights.mul_(CURIOUS_KEEP)
         self.policy.head.keep_in_range(self.policy.running_sum)
 
     def collect_rollouts(

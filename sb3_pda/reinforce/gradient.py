@@ -8,10 +8,11 @@ import torch as th
 
 from sb3_pda import distributed
 from sb3_pda.evaluation.batch import Batch, rows_of
-from sb3_pda.fitting.descent import Descent, by_autograd
+from sb3_pda.fitting.descent import Descent
 from sb3_pda.reinforce.baselines import Experience
 from sb3_pda.reinforce.estimators import Terms
 from sb3_pda.reinforce.regularizers import Bonus, is_table
+from sb3_pda.scores.gradient import by_autograd
 from sb3_pda.scores.head import Context
 
 ROUNDING = 1e-12  # relative to the returns

@@ -65,7 +65,7 @@ class Actor:
         if self.overridden:
             return th.no_grad()(lambda obs: as_numpy(self.policy(obs_as_tensor(obs, self._device))[1]))
         outputs, scale = self._bind(self.policy.value_net), self.policy.value_scale
-        mean, std = as_numpy(scale.mean), as_numpy(scale.std)
+        mean, std = as_numpy(scale.mean + self.policy.reward_history.offset.worth), as_numpy(scale.std)
         return lambda obs: mean + std * outputs(obs)
 
     def _bind(self, network: Network) -> Callable[[Observations], np.ndarray]:

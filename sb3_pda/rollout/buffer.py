@@ -37,7 +37,7 @@ class BufferWriter:
         self.rollout = rollout
         batch, shape = Batch(rollout, policy), rollout.rewards.shape
         rollout.log_probs = batch.log_probs
-        values, final_values = batch.values()
+        values, final_values = (own + float(policy.reward_history.offset.worth) for own in batch.values())
         if policy.acts_through_subclass:
             with th.no_grad():
                 values = as_numpy(policy(batch.observations)[1]).reshape(shape)

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import torch as th
 
+from sb3_pda.prox.arrays import Array, Reader, as_is, namespace
+
 
 class NumpyNoise:
     def __init__(self, rng: np.random.Generator) -> None:
@@ -37,11 +39,14 @@ class CorrelatedNoise(NumpyNoise):
 class TorchNoise:
     """From torch's global generator, as in SB3. A training run has its own, so this never disturbs one."""
 
-    def __init__(self, device: th.device | str = "cpu") -> None:
+    def __init__(self, device: th.device | None = None, read: Reader = as_is) -> None:
         self.device = device
+        self.read = read
 
-    def normal(self, shape: tuple[int, ...]) -> th.Tensor:
-        return th.randn(shape, device=self.device)
+    def normal(self, shape: tuple[int, ...]) -> Array:
+        return self.read(th.randn(shape, device=self.device))
 
-    def gumbel(self, shape: tuple[int, ...]) -> th.Tensor:
-        return -(1e-30 - th.rand(shape, device=self.device).clamp_(min=1e-30).log_()).log_()
+    def gumbel(self, shape: tuple[int, ...]) -> Array:
+        uniform = self.read(th.rand(shape, device=self.device))
+        log = namespace(uniform).log
+        return -log(-log(uniform + 1e-30))

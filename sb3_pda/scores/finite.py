@@ -5,6 +5,7 @@ import torch as th
 from sb3_pda.prox.arrays import Array, Reader, clip, like, namespace, one_hot
 from sb3_pda.prox.distributions import Categorical
 from sb3_pda.prox.maps import Entropy, SimplexProx
+from sb3_pda.scores.gradient import error_slopes
 from sb3_pda.scores.head import ALL, Centred, Context, Head, NoiseSource, Opinion, ProxMap, Rows, take
 from sb3_pda.scores.running_sum import RunningSum
 from sb3_pda.step_rules import LOG_GREEDY
@@ -62,6 +63,10 @@ class _Centred(Centred):
 
     def __call__(self, outputs: th.Tensor, rows: Rows = ALL) -> th.Tensor:
         return (outputs * take(self.surprise, rows)).sum(-1)
+
+    def error_gradient(self, outputs: th.Tensor, rows: Rows, targets: th.Tensor) -> th.Tensor:
+        surprise = take(self.surprise, rows)
+        return error_slopes((outputs * surprise).sum(-1), targets).unsqueeze(1) * surprise
 
     def reference(self, distribution: Categorical) -> th.Tensor:
         return self(distribution.log_probs.flatten(1).nan_to_num(neginf=0.0))

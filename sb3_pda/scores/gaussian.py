@@ -1,6 +1,7 @@
 """Box actions with a quadratic score, z(s, a) = −(a − m(s))ᵀ·P·(a − m(s))/2, whose entropy prox is N(m, P⁻¹)."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch as th
@@ -8,6 +9,7 @@ from torch import nn
 
 from sb3_pda.prox.arrays import Array, Reader, as_is, as_numpy, clip, like, refuse_export
 from sb3_pda.prox.distributions import Curvature, Gaussian
+from sb3_pda.scores.gradient import error_slopes
 from sb3_pda.scores.head import ALL, Centred, Context, Head, NoiseSource, Opinion, ProxMap, Rows, take
 from sb3_pda.scores.region import Region
 from sb3_pda.scores.running_sum import RunningSum
@@ -81,7 +83,7 @@ class GaussianHead(BoxHead):
         return solve
 
     def centred(self, policy: Gaussian, actions: th.Tensor, source: NoiseSource, running_sum: RunningSum) -> Centred:
-        return _Centred(self, policy, actions)
+        return (_DiagonalCentred if self.coupling is None else _Centred)(self, policy, actions)
 
     def imitate(self, opinion: Opinion) -> Array:
         return opinion.mean
@@ -160,3 +162,19 @@ class _Centred(Centred):
     def _centre(self, mean: th.Tensor, curvature: Curvature, rows: Rows) -> th.Tensor:
         linear = (curvature.times(take(self.surprise, rows)) * (mean - take(self.midpoint, rows))).sum(-1)
         return th.add(linear, curvature.expected_square(self.policy.curvature), alpha=0.5)
+
+
+class _DiagonalCentred(_Centred):
+    """The default head's gradient in closed form: through autograd it costs as much as the whole network."""
+
+    def error_gradient(self, outputs: th.Tensor, rows: Rows, targets: th.Tensor) -> th.Tensor:
+        precision, surprise = self.head.curvature().precision, take(self.surprise, rows)
+        by_precision = th.addcmul(self._half_variances, surprise, outputs - take(self.midpoint, rows))
+        slopes = error_slopes(by_precision.mv(precision), targets)
+        if self.head.log_std_change.requires_grad:
+            self.head.log_std_change.grad = by_precision.t().mv(slopes).mul_(precision).mul_(-2 * PACE)
+        return th.outer(slopes, precision).mul_(surprise)
+
+    @cached_property
+    def _half_variances(self) -> th.Tensor:
+        return self.policy.curvature.variances / 2

@@ -10,6 +10,7 @@ from torch import nn
 
 from sb3_pda.prox.arrays import Array, Reader, namespace
 from sb3_pda.prox.distributions import Distribution, Product
+from sb3_pda.scores.gradient import by_autograd
 from sb3_pda.scores.running_sum import RunningSum
 
 Rows = th.Tensor | slice
@@ -58,6 +59,10 @@ class Centred:
     def __call__(self, outputs: th.Tensor, rows: Rows = ALL) -> th.Tensor:
         """c[model], with the head's present parameters, given the network's outputs on ``rows``."""
         raise NotImplementedError
+
+    def error_gradient(self, outputs: th.Tensor, rows: Rows, targets: th.Tensor) -> th.Tensor:
+        """The gradient of the mean of (c[model] − targets)² by ``outputs``. The head's parameters get their own."""
+        return by_autograd(lambda outputs: nn.functional.mse_loss(self(outputs, rows), targets))(outputs)
 
     def start(self, outputs: th.Tensor) -> th.Tensor:
         """c[z₀], given the start policy's outputs."""

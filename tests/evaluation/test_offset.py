@@ -13,7 +13,7 @@ def rollout(rewards=(999.0, 1001.0), terminated=True):
 def test_the_offset_goes_for_good_once_a_policy_can_change_the_length():
     offset, history = RewardOffset(), []
     for lengths in ([8, 8], [], [8], [7], [8]):
-        history.append((offset.update(rollout(), np.array(lengths, float)), float(offset.value)))
+        history.append((offset.update(rollout(), np.array(lengths, float), 0.9), float(offset.value)))
     assert history == [(True, 1000), (False, 1000), (False, 1000), (True, 0), (False, 0)]
 
 
@@ -24,5 +24,5 @@ def test_the_offset_goes_for_good_once_a_policy_can_change_the_length():
 )
 def test_other_rewards_are_left_alone(seen, lengths):
     offset = RewardOffset()
-    assert not offset.update(seen, np.array(lengths, float))
+    assert not offset.update(seen, np.array(lengths, float), 0.9)
     assert offset.value == 0

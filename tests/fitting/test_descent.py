@@ -4,7 +4,8 @@ import pytest
 import torch as th
 from torch import nn
 
-from sb3_pda.fitting.descent import Descent, by_autograd
+from sb3_pda.fitting.descent import Descent
+from sb3_pda.scores.gradient import by_autograd
 from sb3_pda.scores.network import Network
 
 

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
+import torch as th
 from stable_baselines3.common.vec_env import VecNormalize
 
 from benchmarks.reach import Reach, with_late_reward
@@ -50,3 +52,16 @@ def test_any_box_is_learned_under_vec_normalize(algorithm, task):
 @each_algorithm
 def test_a_reward_that_appears_late_is_learned(algorithm):
     assert trained(algorithm, with_late_reward(4096).finite(), 4096 + STEPS) > 0.6
+
+
+@each_algorithm
+def test_values_include_an_offset_that_learning_leaves_out(algorithm):
+    model = algorithm("MlpPolicy", replace(REWARDS["offset"], terminates=True).env(), seed=0).learn(4096)
+    to_come = np.mean([sum(1000 * model.gamma**t for t in range(left)) for left in range(1, 9)])
+    assert model.policy.predict_values(th.zeros(1, 1)).item() == pytest.approx(to_come, abs=5)
+    assert model.rollout_buffer.values.mean() == pytest.approx(to_come, abs=5)
+
+
+@each_algorithm
+def test_a_long_search_for_a_reward_leaves_the_policy_able_to_learn(algorithm):
+    assert trained(algorithm, with_late_reward(40_000), 40_000 + 5 * STEPS) > 0.8

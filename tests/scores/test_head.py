@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.env_util import make_vec_env
 
-from sb3_pda import PDA, PMD
+from sb3_pda import PDA, PMD, MlpPolicy
+from sb3_pda.rollout.noise import TorchNoise
+from sb3_pda.scores.head import Context
 from tests.bandits import Bandit, best_action, box
 
 MIXED = spaces.Dict(force=box(2, 0, 4), gear=spaces.Discrete(3, start=1), lights=spaces.MultiBinary(2))
@@ -37,3 +40,20 @@ def test_finds_the_best_action(name, algorithm, policy, prox):
     assert all(action in space for _, action in env.envs[0].unwrapped.history[::10])
     assert best_action(model) in space
     assert distance(best_action(model)) < 0.1
+
+
+@pytest.mark.parametrize("space", [spaces.Discrete(4), spaces.MultiDiscrete([3, 3]), box(3, 0, 4)], ids=str)
+def test_a_gradient_in_closed_form_is_that_of_autograd(space):
+    th.manual_seed(0)
+    policy, rows, targets = MlpPolicy(box(2), space), th.randint(20, (12,)), th.randn(12)
+    head, noise = policy.head, TorchNoise()
+    with th.no_grad():
+        distribution = policy.solve(th.randn(20, head.n_outputs), Context())
+        centred = head.centred(distribution, distribution.sample(head.noise(noise, (20,))), noise, policy.running_sum)
+        for parameter in head.parameters():  # as in the middle of a fit
+            parameter += 0.1 * th.randn_like(parameter)
+    outputs = th.randn(12, head.n_outputs, requires_grad=True)
+    expected = th.autograd.grad((centred(outputs, rows) - targets).square().mean(), [outputs, *head.parameters()])
+    with th.no_grad():
+        by_outputs = centred.error_gradient(outputs.detach(), rows, targets)
+    th.testing.assert_close((by_outputs, *(parameter.grad for parameter in head.parameters())), expected)
