@@ -138,7 +138,8 @@ class ScoreAlgorithm(Configured):
             starts = np.array(self._last_episode_starts)
             rollout_buffer.reset()
             callback.on_rollout_start()
-            rollout = Collector(self, env, self._noise, self._use_masks).run(callback, self._stop_rule(n_rollout_steps))
+            collector = Collector(self, env, self._noise, self._use_masks)
+            rollout = collector.run(callback, self._stop_rule(n_rollout_steps))
         steps, stopped = zip(*distributed.gather((self.num_timesteps - steps_before, rollout is None)), strict=True)
         self.num_timesteps = steps_before + sum(steps)  # so that all ranks stop together
         if rollout is None or any(stopped):
@@ -150,8 +151,18 @@ class ScoreAlgorithm(Configured):
         callback.update_locals({"values": writer.last_values})
         callback.on_rollout_end()
         writer.adopt_edits(self.num_timesteps)
+        if collector.drift is not None:
+            rollout.rewards += collector.drift.corrections()
+            self._rescale_rewards(collector.drift.factor())
         self._rollout = rollout
         return True
+
+    def _rescale_rewards(self, factor: float) -> None:
+        """Put all that is remembered of earlier rewards into new units."""
+        history, scale = self.policy.reward_history, self.policy.value_scale
+        fitted = (scale.mean, scale.std) if scale.adaptive else ()
+        for amount in (*fitted, history.record, history.offset.value, history.offset.worth):
+            amount.mul_(factor)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[Snapshot]:
@@ -188,13 +199,16 @@ class ScoreAlgorithm(Configured):
     def _screen_rewards(self, rollout: Transitions, episode_lengths: np.ndarray, may_shift: bool) -> None:
         """Note a first signal, cap a freak reward in place, and find an offset that favours no policy."""
         policy, history = self.policy, self.policy.reward_history
-        if self.curiosity and history.note_signal(rollout):
+        if not history.rollouts and policy.score_net.layers[-1].bias.any():  # type: ignore[operator]
+            history.informed.fill_(1)  # biases start at 0, so it has been taught, and curiosity would undo that
+        if history.note_signal(rollout) and self.curiosity:
             policy.value_scale.reset()
             policy.running_sum.restart()
         if self.cap_freak_rewards:
             rollout.rewards = history.cap_freak(rollout.rewards)
         if may_shift and history.offset.update(rollout, episode_lengths, self.gamma):
             policy.value_scale.reset()
+            self._forget_data()
 
     def _rewards(self, batch: Batch) -> np.ndarray:
         """The rewards to learn from."""

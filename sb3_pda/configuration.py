@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import maybe_make_env
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from sb3_pda import defaults, distributed
 from sb3_pda.linear_policy import LinearPolicy
@@ -57,10 +58,6 @@ class Configured(SafelySaved):
         self._use_masks = False
         self._saved_normalizer: VecNormalize | None = None
         if env is not None:
-            env = maybe_make_env(env, self.verbose)
-            if not hasattr(env, "observation_space"):
-                raise ValueError(f"`env` is {env!r}. Pass an env, a VecEnv or a Gymnasium id.")
-            check_observation_space(env.observation_space)
             self.env = self._wrap_env(env, self.verbose)
             self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
             self.n_envs = self.env.num_envs
@@ -69,6 +66,17 @@ class Configured(SafelySaved):
                 raise ValueError(f"`policy` is {policy!r}, but the observations are a Dict. Use 'MultiInputPolicy'.")
             if policy == "MultiInputPolicy" and not isinstance(self.observation_space, spaces.Dict):
                 raise ValueError(f"`policy` is {policy!r}, but the observations are not a Dict. Use 'MlpPolicy'.")
+
+    @staticmethod
+    def _wrap_env(env: GymEnv | str, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        """The constructor, ``load`` and ``set_env`` all pass through here."""
+        env = maybe_make_env(env, verbose)
+        if isinstance(env, VectorEnv):
+            raise ValueError("`env` is a Gymnasium VectorEnv, which SB3 cannot step. Use SB3's `make_vec_env`.")
+        if not hasattr(env, "observation_space"):
+            raise ValueError(f"`env` is {env!r}. Pass an env, a VecEnv or a Gymnasium id.")
+        check_observation_space(env.observation_space)
+        return SafelySaved._wrap_env(env, verbose, monitor_wrapper)
 
     def _get_policy_from_name(self, policy_name: str) -> type[BasePolicy]:
         if policy_name not in self.policy_aliases:

@@ -22,6 +22,6 @@ def check_memory(policy: ProxPolicy, rows: int) -> None:
     if data + fit > total:
         raise ValueError(
             f"These settings need about {(data + fit) / GIB:,.1f} GiB: {data / GIB:,.1f} for {rows:,} transitions "
-            f"and {fit / GIB:,.1f} to fit them. This machine has {total / GIB:,.1f}. Lower `n_steps`, `window` or the "
-            "number of envs, or give LinearPolicy fewer features."
+            f"and {fit / GIB:,.1f} to fit them. This machine has {total / GIB:,.1f}. Lower `n_steps`, `window` "
+            "(for REINFORCE, `horizon`) or the number of envs, or give LinearPolicy fewer features."
         )

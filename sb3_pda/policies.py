@@ -96,6 +96,8 @@ class ProxPolicy(BasePolicy):
         check_observation_space(observation_space)
         extractor = features_extractor_class or self.default_extractor
         optimizer_kwargs = read_numbers(optimizer_kwargs or {})
+        if "lr" in optimizer_kwargs:
+            raise ValueError("`optimizer_kwargs` has 'lr'. Pass `learning_rate` or `critic_learning_rate` instead.")
         if subclass("optimizer_class", optimizer_class, th.optim.Optimizer, "torch.optim.Adam") is th.optim.Adam:
             optimizer_kwargs = {"betas": (0.9, 0.99), "fused": True} | optimizer_kwargs
         super().__init__(

@@ -265,6 +265,11 @@ class ProxAlgorithm(ScoreAlgorithm):
             self.logger.record("train/undone_at", self.num_timesteps)
         return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
 
+    def _rescale_rewards(self, factor: float) -> None:
+        super()._rescale_rewards(factor)
+        for rollout in self._window:
+            rollout.rewards *= factor
+
     def _cost(self) -> float:
         return -distributed.average(float(self._rollout.raw_rewards.mean()))
 

@@ -243,3 +243,23 @@ def test_the_log_folder_may_be_a_path(tmp_path: Path):
     model.logger.close()
     assert list(tmp_path.glob("PDA_1/events*"))
     assert reloaded(model).tensorboard_log == str(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("message", "misuse"),
+    [
+        ("VectorEnv", lambda: PDA("MlpPolicy", gym.make_vec("CartPole-v1", 2))),
+        ("'lr'", lambda: PDA("MlpPolicy", "CartPole-v1", policy_kwargs={"optimizer_kwargs": {"lr": 0.1}})),
+        ("value 2.7", lambda: PDA("MlpPolicy", "FrozenLake-v1").predict(2.7)),
+        ("NaN", lambda: PDA("MlpPolicy", "FrozenLake-v1").predict(2, action_masks=[1, np.nan, 0, 0])),
+    ],
+)
+def test_a_slip_gets_an_error_that_names_it(message, misuse):
+    with pytest.raises(ValueError, match=message):
+        misuse()
+
+
+def test_set_env_takes_a_gymnasium_id():
+    model = PDA("MlpPolicy", gym.make("CartPole-v1", max_episode_steps=7))
+    model.set_env("CartPole-v1")
+    assert model.env.get_attr("spec")[0].max_episode_steps == 500

@@ -1,5 +1,7 @@
 """A large constant in the rewards of a task whose episodes all have one length."""
 
+from typing import Any
+
 import numpy as np
 import torch as th
 from torch import nn
@@ -35,12 +37,16 @@ class RewardOffset(nn.Module):
         self.length.fill_(VARIES if len(seen) > 1 else max(seen, default=0.0))
         if self.length == VARIES:
             self.value.zero_()
-        elif not before and self.length > 1 and any(distributed.gather(rollout.terminated.any())):
+        elif self.length > 1 and (before or any(distributed.gather(rollout.terminated.any()))):
             mean, variance = distributed.moments(rollout.rewards.ravel())
-            if 0 < LARGE * np.sqrt(variance) < abs(mean):
-                self.value.fill_(mean)
-        if self.value == before:
-            return False
-        steps_left = np.cumsum(gamma ** np.arange(max(float(self.length), 1)))
-        self.worth.fill_(self.value * steps_left.mean())
-        return True
+            large = LARGE * np.sqrt(variance)
+            # Learning moves the mean a little. Another task, or another offset, moves it a lot.
+            if large > 0 and abs(mean - before) > max(large, abs(before) / 2):
+                self.value.fill_(mean if abs(mean) > large else 0.0)
+        discounted_lengths = np.cumsum(gamma ** np.arange(float(self.length))) if self.value else 0.0
+        self.worth.fill_(self.value * np.mean(discounted_lengths))
+        return float(self.value) != before
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        state_dict.setdefault(f"{prefix}worth", th.zeros_like(self.worth))  # optional: each update works it out anew
+        super()._load_from_state_dict(state_dict, prefix, *args)

@@ -1,6 +1,7 @@
 """Phased REINFORCE."""
 
 import math
+import sys
 import warnings
 from typing import Any, TypeVar
 
@@ -43,6 +44,7 @@ Self = TypeVar("Self", bound="REINFORCE")
 
 NATURAL_LENGTH = 0.5
 OPTIMIZER_RATE = 1e-2
+SLOW_RATE = 1e-3
 LONGEST_START = 10_000  # of the default horizon, however long the env's time limit
 
 
@@ -78,6 +80,7 @@ class REINFORCE(ScoreAlgorithm):
     algorithm = "REINFORCE"
     _batches: list[Trajectories]  # one, or one for each side of a perturbation
     _warns_of_cuts: bool
+    _default_start = LogHorizon.start  # of the default horizon
 
     def __init__(
         self,
@@ -260,14 +263,15 @@ class REINFORCE(ScoreAlgorithm):
             )
 
     def _ascend(self, descent: Descent, probe: diagnostics.Probe) -> None:
+        rate = self.policy.optimizer.param_groups[0]["lr"]
         if self.learning_rate is None:
-            natural_step(descent.parameters, probe, self.policy.optimizer.param_groups[0]["lr"], self._rng)
+            natural_step(descent.parameters, probe, rate, self._rng)
         else:
             descent.apply()
         descent.clear()
-        if self._is_curious:
+        if self._is_curious and rate:
             for weights in (*self.policy.score_net.layers[-1].parameters(), *self.policy.head.parameters()):
-                weights.mul_(CURIOUS_KEEP)
+                weights.mul_(CURIOUS_KEEP if weights.requires_grad else 1.0)
         self.policy.head.keep_in_range(self.policy.running_sum)
 
     def collect_rollouts(
@@ -297,6 +301,12 @@ class REINFORCE(ScoreAlgorithm):
             lambda: self.estimator.trajectory_horizon(horizon, self.gamma, self._rng),
         )
         return self._admitted
+
+    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: np.ndarray | None = None) -> None:
+        """An idle env finishes only its short episodes, so its own would bias the logged means."""
+        if dones is not None and np.count_nonzero(dones):
+            admitted = list(self._admitted.running)
+            super()._update_info_buffer([infos[env] for env in admitted], dones[admitted])
 
     @property
     def _is_perturbed(self) -> bool:
@@ -361,6 +371,12 @@ class REINFORCE(ScoreAlgorithm):
         instance("phases", self.phases, Phases, "Phases(first=100)")
         self.regularizer = make_regularizer(self.regularizer)
         self._read_estimator()
+        if self.normalize_advantage and self.learning_rate is not None and 0 < self.lr_schedule(1) < SLOW_RATE:
+            warnings.warn(
+                f"`learning_rate` is {self.lr_schedule(1):g}, which suits PPO's hundreds of steps for each rollout. "
+                "REINFORCE takes one, and will learn very slowly. Leave it out.",
+                stacklevel=2,
+            )
         # A chosen optimiser is meant to be used, and a random direction has no use for the policy's metric.
         if self._is_perturbed or "optimizer_class" in self.policy_kwargs:
             self._derive("learning_rate", OPTIMIZER_RATE)
@@ -385,12 +401,21 @@ class REINFORCE(ScoreAlgorithm):
         table = self._fit_defaults()
         self._fill({name: table[name] for name in ("batch_size", "critic_learning_rate", "critic_gradient_steps")})
         self._fill({"phases": Phases()})
-        self._warns_of_cuts = self.horizon is None
-        if self.horizon is None:
-            self.horizon = LogHorizon(min(max(env_facts.time_limit(self.env) or 0, LogHorizon.start), LONGEST_START))
+        self._cover_time_limit()
+
+    def _cover_time_limit(self) -> None:
+        """A horizon that the user did not choose grows to the time limit of each env that the model is given."""
+        self._warns_of_cuts = self.horizon in (None, LogHorizon(self._default_start))
+        if self._warns_of_cuts:
+            self._default_start = min(max(env_facts.time_limit(self.env) or 0, self._default_start), LONGEST_START)
+            self.horizon = LogHorizon(self._default_start)
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        super().set_env(env, force_reset)
+        self._cover_time_limit()
 
     def _kept_transitions(self) -> int:
-        horizon = horizon_at(self.horizon, LAST_UPDATE)
+        horizon = min(horizon_at(self.horizon, LAST_UPDATE), env_facts.time_limit(self.env) or sys.maxsize)
         steps = self.n_steps if self.n_trajectories is None else (self.n_trajectories - 1) // self.n_envs * horizon
         return (steps + horizon) * self.n_envs
 

@@ -15,6 +15,7 @@ from sb3_pda.reinforce.regularizers import Bonus, is_table
 from sb3_pda.scores.gradient import by_autograd
 from sb3_pda.scores.head import Context
 
+MOST_SCORES = 2**19  # in one piece of a batch, so that with thousands of actions it still stays in the cache
 ROUNDING = 1e-12  # relative to the returns
 # Of the values' recent spread. Once a task is solved, the advantages are only the critic's errors and must stay small.
 LEAST_SPREAD = 0.3
@@ -61,7 +62,7 @@ def accumulate(descent: Descent, batch: Batch, factors: np.ndarray, bonus: Bonus
         losses.append(-gain.detach())
         return -gain
 
-    for rows in _pieces(steps.size, 256 if descent.layers is None else 2048):
+    for rows in pieces(steps.size, 256 if descent.layers is None else 2048, policy.head.n_outputs):
         descent.accumulate(rows_of(batch.inputs, rows), by_autograd(lambda outputs, rows=rows: visited(outputs, rows)))  # type: ignore[misc]
     if tabular and (bonus.coef or bonus.ent_coef):
         space = policy.observation_space
@@ -93,7 +94,7 @@ def accumulate_perturbation(
         parameter.grad = -slope * direction if parameter.grad is None else parameter.grad - slope * direction
 
 
-def _pieces(rows: int, most: int) -> Iterator[slice]:
+def pieces(rows: int, most: int, outputs: int) -> Iterator[slice]:
     """Of nearly equal size, since batch norm cannot train on a last piece of one row."""
-    count = math.ceil(rows / most)
+    count = math.ceil(rows / max(min(most, MOST_SCORES // outputs), 16))
     return (slice(rows * piece // count, rows * (piece + 1) // count) for piece in range(count))

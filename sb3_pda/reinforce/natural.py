@@ -10,6 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from sb3_pda import distributed
 from sb3_pda.diagnostics import Probe
 from sb3_pda.evaluation.batch import Batch, rows_of
+from sb3_pda.reinforce.gradient import pieces
 from sb3_pda.scores.head import Context
 
 ITERATIONS = 10
@@ -37,6 +38,12 @@ def conjugate_gradient(times: Callable[[th.Tensor], th.Tensor], vector: th.Tenso
 
 def fisher_product(batch: Batch, rows: th.Tensor, parameters: Sequence[th.Tensor]) -> Callable[[th.Tensor], th.Tensor]:
     """v ↦ E[g·gᵀ]·v with g = ∇ln π(a|s), on ``rows`` of all ranks, without building the matrix."""
+    parts = [rows[piece] for piece in pieces(len(rows), len(rows), batch.policy.head.n_outputs)]
+    sums = [_summed_product(batch, part, parameters) for part in parts]
+    return lambda vector: distributed.average(sum(times(vector) for times in sums) / len(rows))
+
+
+def _summed_product(batch: Batch, rows: th.Tensor, parameters: Sequence[th.Tensor]) -> Callable[[th.Tensor], th.Tensor]:
     policy = batch.policy
     with th.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
         outputs = policy.score_net(rows_of(batch.inputs, rows))
@@ -47,9 +54,8 @@ def fisher_product(batch: Batch, rows: th.Tensor, parameters: Sequence[th.Tensor
         summed = _flat(th.autograd.grad(log_probs, parameters, dummy, create_graph=True, materialize_grads=True))
 
     def times(vector: th.Tensor) -> th.Tensor:
-        slopes = th.autograd.grad(summed, dummy, vector, retain_graph=True)[0] / len(rows)
-        parts = th.autograd.grad(log_probs, parameters, slopes, retain_graph=True, materialize_grads=True)
-        return distributed.average(_flat(parts))
+        slopes = th.autograd.grad(summed, dummy, vector, retain_graph=True)[0]
+        return _flat(th.autograd.grad(log_probs, parameters, slopes, retain_graph=True, materialize_grads=True))
 
     return times
 

@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_pda.rollout.actor import Actor
 from sb3_pda.rollout.checks import check_finite
+from sb3_pda.rollout.normalizer import RewardDrift
 from sb3_pda.rollout.stop_rules import StopRule, Verdict
 from sb3_pda.rollout.transitions import Transitions, stack
 from sb3_pda.scores.head import Context, NoiseSource
@@ -41,6 +42,8 @@ class Collector:
         self.noise = noise
         self.use_masks = use_masks
         self.normalizer = model.get_vec_normalize_env()
+        drifts = self.normalizer is not None and self.normalizer.training and self.normalizer.norm_reward
+        self.drift = RewardDrift(self.normalizer) if drifts else None  # type: ignore[arg-type]
         self.keeps_raw = model.policy.reads_raw_observations
         self.steps: list[tuple[Any, ...]] = []
         self.finals: dict[int, Observations] = {}  # by row, each a batch of one
@@ -68,6 +71,8 @@ class Collector:
             if normalizer is not None:
                 check_finite("observation", normalizer.old_obs, model.num_timesteps)
                 check_finite("reward", normalizer.old_reward, model.num_timesteps)
+            if self.drift is not None:
+                self.drift.note_step()
             next_obs, dones, given = self._own(new_obs), dones.copy(), rewards if normalizer is None else rewards.copy()
 
             step = {"n_steps": n_steps, "clipped_actions": clipped_actions, "new_obs": next_obs}

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, TypeVar
 
 import torch as th
-from stable_baselines3.common.base_class import maybe_make_env
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
 from stable_baselines3.common.type_aliases import GymEnv
@@ -98,8 +97,7 @@ class SafelySaved(OnPolicyAlgorithm):
             # SB3 would go on with the default, which silently drops an action set or a regulariser.
             warnings.filterwarnings("error", "Could not deserialize object")
             try:
-                env = None if env is None else maybe_make_env(env, 0)
-                model = super().load(contents, env, device, replaced, print_system_info, force_reset, **kwargs)
+                model = super().load(contents, env, device, replaced, print_system_info, force_reset, **kwargs)  # type: ignore[arg-type]
             except (UserWarning, ImportError) as error:
                 raise ValueError(
                     f"{path} holds an object that cannot be rebuilt here. Import its module, or pass a "

@@ -120,7 +120,10 @@ class ActionCodec:
         width = sum(self.choices)
         if not width:
             raise ValueError(f"Action masks need finite actions, but the action space is {self.space}. Drop the masks.")
-        allowed = np.asarray(masks.cpu() if hasattr(masks, "cpu") else masks).astype(bool)
+        flags = np.asarray(masks.cpu() if hasattr(masks, "cpu") else masks)
+        if flags.dtype.kind == "f" and not np.isfinite(flags).all():
+            raise ValueError("The action masks hold NaN or infinity. Pass true for allowed and false for forbidden.")
+        allowed = flags.astype(bool)
         if allowed.size not in (width, rows * width):
             raise ValueError(
                 f"The action masks have shape {allowed.shape}. Pass {width} flags for each of the {rows} "

@@ -85,6 +85,8 @@ def check_states(batch: Observations, space: spaces.Space) -> None:
         if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
             values = batch if key is None else batch[key]
             outside = (values < part.start) | (values >= part.start + (part.n if part.shape == () else part.nvec))  # type: ignore[union-attr]
+            if values.dtype.kind == "f":
+                outside |= values != np.rint(values)
             if outside.any():
                 raise ValueError(f"The observation has the value {values[outside][0]}, outside {part}. Fix the space.")
 

@@ -126,3 +126,46 @@ def test_gae_lambda_chooses_the_actor_critic():
 def test_bad_settings_are_named(name, settings):
     with pytest.raises(ValueError, match=f"`{name}`"):
         REINFORCE("LinearPolicy", make_mdp(), n_steps=4, **settings).learn(1)
+
+
+class ShortOrLong(gym.Env):
+    """Episodes of 2 or 60 steps, with equal chance."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.np_random.choice([2, 60])
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.left -= 1
+        return np.zeros(1, np.float32), 1.0, self.left == 0, False, {}
+
+
+def test_the_logged_return_does_not_favour_short_episodes():
+    env = make_vec_env(ShortOrLong, 8, seed=0)
+    model = REINFORCE("LinearPolicy", env, n_trajectories=8, stats_window_size=1000, seed=0).learn(12_000)
+    assert np.mean([episode["r"] for episode in model.ep_info_buffer]) == pytest.approx(31, abs=5)
+
+
+@pytest.mark.parametrize(("chosen", "expected"), [(None, 3000), (500, 500)])
+def test_only_the_default_horizon_follows_a_longer_time_limit(chosen, expected):
+    file, longer = io.BytesIO(), gym.make("Pendulum-v1", max_episode_steps=3000)
+    REINFORCE("MlpPolicy", "Pendulum-v1", horizon=chosen).save(file)
+    later = REINFORCE.load(file)
+    later.set_env(longer)
+    assert REINFORCE.load(file, longer).current_horizon == later.current_horizon == expected
+    later.save(again := io.BytesIO())
+    assert REINFORCE.load(again).current_horizon == expected
+
+
+def test_the_rate_of_ppo_gets_a_warning():
+    with pytest.warns(UserWarning, match="Leave it out"):
+        REINFORCE("MlpPolicy", "CartPole-v1", learning_rate=3e-4)
+
+
+def test_curiosity_changes_no_frozen_weights():
+    model = REINFORCE("MlpPolicy", "MountainCar-v0", n_steps=1, seed=0)
+    before = model.policy.score_net.layers[-1].requires_grad_(False).weight.clone()
+    assert th.equal(model.learn(1).policy.score_net.layers[-1].weight, before)

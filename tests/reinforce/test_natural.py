@@ -15,15 +15,16 @@ def test_conjugate_gradient_solves_a_small_system():
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
-def test_fisher_product_matches_the_dense_matrix(task):
-    model = REINFORCE("MlpPolicy", task, n_steps=12, horizon=12, policy_kwargs={"net_arch": [5]}, seed=0).learn(1)
+def test_fisher_product_matches_the_dense_matrix(task, monkeypatch):
+    monkeypatch.setattr("sb3_pda.reinforce.gradient.MOST_SCORES", 32)  # two pieces for CartPole, one for Pendulum
+    model = REINFORCE("MlpPolicy", task, n_steps=24, horizon=24, policy_kwargs={"net_arch": [5]}, seed=0).learn(1)
     policy, batch = model.policy, Batch(model._rollout, model.policy)
     parameters = policy.optimizer.param_groups[0]["params"]
-    log_probs = policy.solve(policy.scores(batch.observations), batch.context).log_prob(batch.actions)[:12]
+    log_probs = policy.solve(policy.scores(batch.observations), batch.context).log_prob(batch.actions)[:24]
     rows = [th.autograd.grad(log_prob, parameters, retain_graph=True) for log_prob in log_probs]
     scores = th.stack([th.nn.utils.parameters_to_vector(row) for row in rows])
     vector = th.randn(scores.shape[1])
-    th.testing.assert_close(fisher_product(batch, th.arange(12), parameters)(vector), scores.T @ scores @ vector / 12)
+    th.testing.assert_close(fisher_product(batch, th.arange(24), parameters)(vector), scores.T @ scores @ vector / 24)
 
 
 @pytest.mark.parametrize("step_size", [0.3, 1.0])

@@ -65,3 +65,31 @@ def test_values_include_an_offset_that_learning_leaves_out(algorithm):
 @each_algorithm
 def test_a_long_search_for_a_reward_leaves_the_policy_able_to_learn(algorithm):
     assert trained(algorithm, with_late_reward(40_000), 40_000 + 5 * STEPS) > 0.8
+
+
+@each_algorithm
+@pytest.mark.parametrize("terminates", [False, True])
+def test_an_offset_is_learned_under_vec_normalize(algorithm, terminates):
+    task = replace(REWARDS["offset"], terminates=terminates)
+    assert trained(algorithm, task, wrap=VecNormalize) > clean(algorithm, terminates) - TOLERANCE
+
+
+@each_algorithm
+def test_an_offset_that_goes_away_is_no_longer_taken_off(algorithm):
+    task = Reach(pay=lambda rewards, steps: rewards + 1000 * (steps <= 2048), terminates=True)
+    assert trained(algorithm, task, 2048 + STEPS) > clean(algorithm, True) - TOLERANCE
+
+
+@each_algorithm
+@pytest.mark.parametrize("cloned", [False, True])
+def test_curiosity_leaves_a_policy_alone_that_was_trained_without_it(algorithm, cloned):
+    teacher = algorithm("MlpPolicy", Reach().env(), curiosity=False, seed=0).learn(STEPS)
+    model = algorithm("MlpPolicy", with_late_reward(STEPS).env(), seed=0)  # like a solved CartPole, it has no signal
+    if cloned:
+        model.policy.score_net.load_state_dict(teacher.policy.score_net.state_dict())
+        model.policy.encoder.load_state_dict(teacher.policy.encoder.state_dict())
+    else:
+        model.set_parameters(teacher.get_parameters())
+    k = model.policy.running_sum.k
+    assert Reach().score(model.learn(2048)) > Reach().score(teacher) - 0.3  # PDA forgets a little by design
+    assert model.policy.reward_history.informed and model.policy.running_sum.k == k + 1
