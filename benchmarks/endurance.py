@@ -108,7 +108,8 @@ def late_changes(algorithm: Any, seeds: int) -> Any:
     for name, (task, change) in cases.items():
         for seed in range(seeds):
             model = algorithm("MlpPolicy", task.env(), seed=seed)
-            results[name].append([round(task.score(train_to(model, change + n)), 3) for n in range(-2048, 50_000, 4096)])
+            checkpoints = range(change - 2048, change + 50_000, 4096)
+            results[name].append([round(task.score(train_to(model, steps)), 3) for steps in checkpoints])
     return results
 
 

@@ -8,9 +8,9 @@ import json
 
 import numpy as np
 
-from benchmarks.job import Agent, Job
+from benchmarks.job import Job
+from benchmarks.suites import REINFORCE
 
-AGENT = Agent("reinforce", "sb3_pda.REINFORCE")
 SEEDS = range(5)
 STEPS = {
     "CartPole-v1": 100_000,
@@ -22,7 +22,7 @@ STEPS = {
 
 
 def jobs(task: str) -> list[Job]:
-    return [Job(AGENT, task, seed, tuple(STEPS[task] * tenths // 10 for tenths in (5, 9, 10))) for seed in SEEDS]
+    return [Job(REINFORCE, task, seed, tuple(STEPS[task] * tenths // 10 for tenths in (5, 9, 10))) for seed in SEEDS]
 
 
 def describe(task: str) -> str:

@@ -8,11 +8,20 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from scipy import stats
 
 from benchmarks.job import RESULTS, Agent
-from benchmarks.suites import CLASSIC, MUJOCO, PDA, PMD, PPO, RANDOM, SPARSE, SUITES, TSALLIS
+from benchmarks.suites import BESIDE_PPO, CLASSIC, MUJOCO, PDA, PMD, PPO, RANDOM, REINFORCE, SPARSE, SUITES, TSALLIS
 
 PICTURE = Path(__file__).parents[1] / "docs" / "img" / "mujoco.png"
+#: Tianshou's PPO at its peak within 1M steps, and its SAC: examples/mujoco/README.md of thu-ml/tianshou
+PUBLISHED = {
+    "Walker2d-v5": (3589, 5007),
+    "Hopper-v5": (2609, 3542),
+    "HalfCheetah-v5": (5784, 12139),
+    "Ant-v5": (3258, 5850),
+    "Humanoid-v5": (787, 5489),
+}
 
 
 def curves(agent: Agent, task: str) -> np.ndarray:
@@ -37,6 +46,10 @@ def cell(returns: np.ndarray) -> str:
     return f"{number(returns.mean())} ({', '.join(map(number, returns))})"
 
 
+def span(returns: np.ndarray) -> str:
+    return f"{number(returns.mean())} ({number(returns.min())} to {number(returns.max())})"
+
+
 def table(header: list[str], rows: list[list]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(map(str, row)), "|")
@@ -52,10 +65,40 @@ def return_tables() -> None:
         name = task + (", Tsallis" if agents is TSALLIS else "")
         rows.append([name, f"{steps:,}", cell(pda), cell(pmd), share, cell(floor)])
     table(["Task", "Steps", "PDA", "PMD", "PMD's share of PDA's gain", "Random"], rows)
-    table(["Task", "Steps", "PDA"], [[task, f"{steps:,}", cell(final(PDA, task))] for task, steps in SPARSE.items()])
+    agents = (PDA, PMD, REINFORCE)
+    rows = [[task, f"{steps:,}", *(span(final(agent, task)) for agent in agents)] for task, steps in SPARSE.items()]
+    table(["Task", "Steps", "PDA", "PMD", "REINFORCE"], rows)
 
+
+def interquartile_mean(*tasks: np.ndarray) -> float:
+    return stats.trim_mean(np.concatenate(tasks), 0.25)
+
+
+def aggregate_table() -> None:
+    """Over all runs, each as a share of the published PPO's peak. The bootstrap draws seeds within each task."""
     rows = []
-    for task in MUJOCO:
+    for agent, name in ((PDA, "PDA"), (PMD, "PMD"), (PPO, "SB3 PPO")):
+        shares, interval = [final(agent, task) / PUBLISHED[task][0] for task in BESIDE_PPO], "-"
+        if len(shares[0]) > 1:
+            drawn = stats.bootstrap(shares, interquartile_mean, method="percentile", random_state=0)
+            interval = "{:.2f} to {:.2f}".format(*drawn.confidence_interval)
+        rows.append([name, len(shares[0]), f"{interquartile_mean(*shares):.2f}", interval])
+    table(["Algorithm", "Seeds", "Interquartile mean", "95% interval"], rows)
+
+
+def published_table() -> None:
+    rows = []
+    for task, (ppo, sac) in PUBLISHED.items():
+        steps, _, mean = curves(PDA, task).mean(axis=0).T
+        reached = f"{steps[mean >= ppo][0]:,.0f}" if mean.max() >= ppo else "not reached"
+        rows.append([task, ppo, reached, sac, f"{mean[-1] / sac:.0%}", f"{mean[-1] / mean.max():.0%}"])
+    header = ["PPO's peak", "PDA's first checkpoint above it", "SAC", "PDA at 1M / SAC", "PDA's last / best checkpoint"]
+    table(["Task", *header], rows)
+
+
+def ppo_table() -> None:
+    rows = []
+    for task in BESIDE_PPO:
         ours, (steps, seconds, goal) = curves(PDA, task).mean(axis=0), curves(PPO, task).mean(axis=0)[-1]
         reached = ours[ours[:, 2] >= goal]
         lead = (
@@ -70,25 +113,33 @@ def return_tables() -> None:
 def speed_tables() -> None:
     for path in sorted((RESULTS / "speed").glob("*.json")):
         rates = json.loads(path.read_text())["rates"]
-        sides = list(next(iter(rates.values())))
-        peers = [side for side in sides if side.endswith("PPO")]
+        sides = list(max(rates.values(), key=len))
+        peers = [side for side in sides if side.endswith(("PPO", "pdarl"))]
         rows = [
-            [case, *(f"{row[side]:,}" for side in sides), *(f"{row['PDA'] / row[peer]:.1f}x" for peer in peers)]
+            [
+                case,
+                *(f"{row[side]:,}" if side in row else "-" for side in sides),
+                *(f"{row['PDA'] / row[peer]:.1f}x" if peer in row else "-" for peer in peers),
+            ]
             for case, row in rates.items()
         ]
         table(["Case", *sides, *(f"PDA / {peer}" for peer in peers)], rows)
 
 
 def picture() -> None:
-    figure, axes = plt.subplots(2, len(MUJOCO), figsize=(12, 5.2), sharey="col", layout="constrained")
+    figure, axes = plt.subplots(2, len(MUJOCO), figsize=(14, 5.2), sharey="col", layout="constrained")
     for column, task in zip(axes.T, MUJOCO, strict=True):
         for agent, name, colour in ((PDA, "PDA", "tab:blue"), (PPO, "SB3 PPO", "tab:orange")):
             runs = curves(agent, task)
+            if not runs.size:
+                continue
             steps, seconds, mean = runs.mean(axis=0).T
             for axis, x in zip(column, (steps / 1e6, seconds), strict=True):
                 axis.plot(x, mean, color=colour, label=f"{name}, {len(runs)} seed{'s' * (len(runs) > 1)}")
                 axis.fill_between(x, runs[..., 2].min(axis=0), runs[..., 2].max(axis=0), color=colour, alpha=0.2, lw=0)
                 axis.grid(alpha=0.3)
+        for axis in column:
+            axis.axhline(PUBLISHED[task][0], color="grey", ls=":", label="PPO's published peak")
         column[0].set(title=task, xlabel="million steps")
         column[1].set(xlabel="CPU seconds")
     for axis in axes[:, 0]:
@@ -99,5 +150,8 @@ def picture() -> None:
 
 if __name__ == "__main__":
     return_tables()
+    aggregate_table()
+    published_table()
+    ppo_table()
     speed_tables()
     picture()

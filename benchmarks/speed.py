@@ -11,34 +11,21 @@ os.environ.update(ONE_THREAD)  # before the libraries read it
 
 import argparse
 import time
-from collections.abc import Callable
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
+import pdarl
 import sbx
 import stable_baselines3 as sb3
 import torch as th
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 import sb3_pda as ours
-from benchmarks.job import RESULTS, write_result
+from benchmarks.suites import MUJOCO
 from benchmarks.tasks import make_task
-
-TRANSITIONS = 2048
-ROUNDS = 5  # the sides take turns, and each reports its median
-
-Timed = Callable[[], int]  # does some work, and returns how many steps or calls that was
-
-
-def learning(model, steps: int) -> Timed:
-    def run() -> int:
-        counter = "used_timesteps" if hasattr(model, "used_timesteps") else "num_timesteps"
-        before = getattr(model, counter)
-        model.learn(steps, reset_num_timesteps=False)
-        return getattr(model, counter) - before
-
-    return run
+from benchmarks.timing import TRANSITIONS, Timed, learning, publish, race
 
 
 def ours_learning(algorithm, env, policy: str = "MlpPolicy", rollouts: int = 4, **settings) -> Timed:
@@ -57,13 +44,13 @@ def stepping(env) -> Timed:
     return lambda: sum(len(env.step(action)[1]) for action in actions)
 
 
-def race(sides: dict[str, Timed]) -> dict[str, int]:
-    rates: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(ROUNDS):
-        for name, run in sides.items():
-            start = time.perf_counter()
-            rates[name].append(run() / (time.perf_counter() - start))
-    return {name: round(np.median(values)) for name, values in rates.items()}
+def pdarl_learning(task: str, n_envs: int) -> Timed:
+    """pdarl's defaults, which take 4000 transitions an update, without its evaluations and logs."""
+    settings = {"env_id": task, "num_envs": n_envs, "num_steps": 4000 // n_envs, "total_timesteps": 4000}
+    trainer = pdarl.Trainer(pdarl.Args(**settings, num_test_envs=0, logging=False))
+    trainer.setup()
+    trainer.train()
+    return lambda: trainer.train() or trainer.args.batch_size
 
 
 def defaults():
@@ -73,7 +60,32 @@ def defaults():
             sides = {name: ours_learning(getattr(ours, name), env()) for name in ("PDA", "PMD", "REINFORCE")}
             sides |= {"SBX PPO": ppo_learning(sbx.PPO, env()), "SB3 PPO": ppo_learning(sb3.PPO, env())}
             sides["SB3 A2C"] = learning(sb3.A2C("MlpPolicy", env(), seed=0).learn(100), TRANSITIONS // 2)
+            if task == "HalfCheetah-v5":
+                sides["pdarl"] = pdarl_learning(task, n_envs)
             yield f"{task}, n_envs={n_envs}", race(sides | {"bare env": stepping(env())})
+
+
+class Stopwatch(VecEnvWrapper):
+    """Adds up the time that the env takes."""
+
+    seconds = 0.0
+
+    def reset(self):
+        return self.venv.reset()
+
+    def step_wait(self):
+        start = time.perf_counter()
+        result = self.venv.step_wait()
+        self.seconds += time.perf_counter() - start
+        return result
+
+
+def outside():
+    """Steps for each second that is spent outside the env."""
+    for task in MUJOCO:
+        envs = [Stopwatch(make_task(task, 8)) for _ in range(2)]
+        sides = {"PDA": ours_learning(ours.PDA, envs[0], rollouts=1), "SBX PPO": ppo_learning(sbx.PPO, envs[1])}
+        yield task, race(sides, clock=lambda envs=envs: time.perf_counter() - sum(env.seconds for env in envs))
 
 
 class Mixed(gym.ActionWrapper):
@@ -147,7 +159,7 @@ def predict():
             yield f"{task}, {prox}, rows={rows}", race(sides)
 
 
-SECTIONS = {"defaults": defaults, "features": features, "predict": predict}
+SECTIONS = {"defaults": defaults, "outside": outside, "features": features, "predict": predict}
 
 
 def main() -> None:
@@ -158,11 +170,7 @@ def main() -> None:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     th.set_num_threads(1)
     for name in names:
-        rows = {}
-        for case, rates in SECTIONS[name]():
-            rows[case] = rates
-            print(case, *(f"{side}: {rate}/s" for side, rate in rates.items()), sep="  |  ", flush=True)
-        write_result(RESULTS / "speed" / f"{name}.json", {"rates": rows})
+        publish(name, SECTIONS[name]())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,11 @@
 """The settings of PDA and PMD that depend on the task, and those of the published algorithm."""
 
+import math
 from typing import Any
+
+from gymnasium import spaces
+
+from sb3_pda.scores.observations import named_arrays
 
 TRANSITIONS = 2048  # in one iteration, whatever the number of envs
 LEAST_STEPS = 32  # of each env in one iteration
@@ -14,6 +19,7 @@ FOR_VECTORS: dict[str, Any] = {
     "window": 4,
     "batch_size": 512,
 }
+USUAL_VALUES = 32  # in Box observations, up to which those learning rates hold
 # A convolutional network makes each pass dear, so these make fewer passes than PPO's ten epochs.
 FOR_IMAGES: dict[str, Any] = {
     "learning_rate": 1e-3,
@@ -44,3 +50,11 @@ FROM_PAPER: dict[str, Any] = {
     "cap_freak_rewards": False,
 }
 PAPER_POLICY: dict[str, Any] = {"normalize_observations": False, "normalize_values": False, "ortho_init": True}
+
+
+def vector_rates(space: spaces.Space) -> dict[str, float]:
+    """Adam moves every weight alike, so over many inputs one step changes a network more, and fits more noise."""
+    values = sum(math.prod(part.shape) for _, part in named_arrays(space) if isinstance(part, spaces.Box))
+    excess = max(values / USUAL_VALUES, 1)
+    powers = {"learning_rate": 1 / 4, "critic_learning_rate": 1 / 2}
+    return {name: FOR_VECTORS[name] / excess**power for name, power in powers.items()}

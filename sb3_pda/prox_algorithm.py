@@ -298,6 +298,8 @@ class ProxAlgorithm(ScoreAlgorithm):
         if self._suits_a_table():
             self.policy_class, self.policy_kwargs = LinearPolicy, dict(defaults.TABLE_POLICY)
         table = self._fit_defaults()
+        if table is defaults.FOR_VECTORS:
+            table = table | defaults.vector_rates(self.observation_space)
         self._derive("n_steps", max(math.ceil(defaults.TRANSITIONS / self.n_envs), defaults.LEAST_STEPS))
         # So that all of a large rollout is used, the batches grow with it, or else there are more of them.
         growth = integer("n_steps", self.n_steps) * self.n_envs / defaults.TRANSITIONS

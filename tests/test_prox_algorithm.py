@@ -7,7 +7,9 @@ import torch as th
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from benchmarks.reach import Reach
 from sb3_pda import PDA, PMD, LinearPolicy, MlpPolicy
+from sb3_pda.evaluation.critic import Labels
 
 
 def test_pda_and_pmd_share_one_train():
@@ -58,3 +60,18 @@ def test_curiosity_finds_a_reward_that_chance_does_not():
     assert not any(episode["r"] for episode in plain.learn(3_000).ep_info_buffer)
     probs = plain.policy.get_distribution(th.tensor([[0.0], [3.0]])).distribution.probs
     th.testing.assert_close(probs, th.full((2, 2), 0.5), atol=0.02, rtol=0)  # no signal, so no drift either
+
+
+@pytest.mark.parametrize(("values", "rates"), [(32, (1e-3, 3e-3)), (512, (5e-4, 7.5e-4))])
+def test_default_rates_fall_with_many_observation_values_and_chosen_ones_do_not(values, rates):
+    env = Reach(observe=lambda positions, steps: positions * np.ones(values)).env()
+    model = PDA("MlpPolicy", env)
+    assert (model.learning_rate, model.critic_learning_rate) == pytest.approx(rates)
+    assert PDA("MlpPolicy", env, learning_rate=0.01).learning_rate == 0.01
+
+
+@pytest.mark.parametrize(("dims", "factor"), [(8, 1), (16, 2**0.5), (100, 1.5)])
+def test_standardised_advantages_grow_with_many_action_dimensions(dims, factor):
+    model, advantages = PDA("MlpPolicy", Reach(dims=dims).env()), np.array([[1.0, 5.0]])
+    scaled, unit = model._scale(Labels(advantages, advantages, advantages))
+    np.testing.assert_allclose([scaled, scaled * unit], [[[-factor, factor]], [[-2, 2]]])

@@ -92,7 +92,7 @@ class REINFORCE(ScoreAlgorithm):
         *,
         n_trajectories: int | None = None,
         horizon: int | LogHorizon | None = None,
-        gamma: float = 0.99,
+        gamma: float = 0.993,
         gae_lambda: float = 1.0,
         estimator: Estimator | str | None = None,
         baseline: Any = "learned",

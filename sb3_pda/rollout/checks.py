@@ -15,16 +15,12 @@ REMEDIES = {
 }
 
 
-def check_finite(kind: str, batch: Observations, step: int | None = None, first_env: int = 0) -> None:
-    """Raise ``NonFiniteError`` unless ``batch``, with one row for each env, is finite. ``step`` is None in predict."""
-    if isinstance(batch, dict):
-        for key, values in batch.items():
-            _check(kind, values, step, first_env, f"[{key!r}]")
-    else:
-        _check(kind, batch, step, first_env, "")
-
-
-def _check(kind: str, values: np.ndarray, step: int | None, first_env: int, key: str) -> None:
+def check_finite(kind: str, values: Observations, step: int | None = None, first_env: int = 0, key: str = "") -> None:
+    """Raise ``NonFiniteError`` unless ``values``, with one row for each env, is finite. ``step`` is None in predict."""
+    if isinstance(values, dict):
+        for name, part in values.items():
+            check_finite(kind, part, step, first_env, f"[{name!r}]")
+        return
     # One dot product is the fastest test. It can overflow, so it only raises the suspicion.
     if values.dtype.kind != "f" or math.isfinite(np.vdot(values, values)) or np.isfinite(values).all():
         return

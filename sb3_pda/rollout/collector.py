@@ -75,8 +75,14 @@ class Collector:
                 self.drift.note_step()
             next_obs, dones, given = self._own(new_obs), dones.copy(), rewards if normalizer is None else rewards.copy()
 
-            step = {"n_steps": n_steps, "clipped_actions": clipped_actions, "new_obs": next_obs}
-            step.update(rewards=rewards, dones=dones, infos=infos)
+            step = {
+                "n_steps": n_steps,
+                "clipped_actions": clipped_actions,
+                "new_obs": next_obs,
+                "rewards": rewards,
+                "dones": dones,
+                "infos": infos,
+            }
             if wants_torch:
                 step.update(actor.torch_locals(obs, flat, distribution), action_masks=context.masks)
                 step["actions"] = codec.to_values(flat)

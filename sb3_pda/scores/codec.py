@@ -104,7 +104,7 @@ class ActionCodec:
     @staticmethod
     def _member(leaf: Any, values: np.ndarray) -> np.ndarray:
         if isinstance(leaf, spaces.Box):
-            values = clip(values if leaf.dtype.kind == "f" else np.rint(values), leaf.low, leaf.high)  # type: ignore[union-attr]
+            values = clip(values if leaf.dtype.kind == "f" else np.rint(values), leaf.low[None], leaf.high[None])  # type: ignore[union-attr]
         return values.astype(leaf.dtype, copy=False)
 
     @classmethod

@@ -16,6 +16,7 @@ from sb3_pda.scores.running_sum import RunningSum
 
 PACE = 3.0  # the curvature has one parameter where the mean has thousands, so it learns this much faster
 LOG_STD_RANGE = (-math.log(500), 3.0)  # of exploration, relative to the first σ
+USUAL_DIMS, MOST_STEP_UNIT = 8, 1.5  # with a longer step, σ collapses
 PENALTY_BUDGET = (200, 1e-5)  # iterations and tolerance of the solver, when a penalty rules out the closed form
 
 
@@ -90,6 +91,10 @@ class GaussianHead(BoxHead):
 
     def distribution(self, opinion: Opinion, context: Context) -> Gaussian:
         return Gaussian(opinion.mean, Curvature(opinion.log_std))
+
+    def step_unit(self, running_sum: RunningSum) -> float:
+        """All dimensions share one advantage, so each of many would move less."""
+        return min(math.sqrt(max(self.n_outputs / USUAL_DIMS, 1)), MOST_STEP_UNIT)
 
     def keep_in_range(self, running_sum: RunningSum) -> None:
         if float(running_sum.log_scale) == 0:

@@ -26,11 +26,12 @@ class Lookup(nn.Module):
 
 
 class Activation(NamedTuple):
-    """An activation in place: for NumPy, for torch, and its derivative from its output."""
+    """An activation in place: for NumPy, for torch on ``gain`` times its input, and its derivative from its output."""
 
     numpy: Callable[[np.ndarray], np.ndarray]
     torch: Callable[[th.Tensor], th.Tensor]
     backward: Callable[[th.Tensor, th.Tensor], th.Tensor]
+    gain: int = 1  # the matrix product applies it for free
 
 
 _MINUS_ONE, _ZERO = th.tensor(-1.0), np.zeros((), np.float32)
@@ -38,8 +39,9 @@ ACTIVATIONS: dict[type, Activation] = {
     # On a CPU, 2·sigmoid(2x) − 1 takes under half the time of tanh, which would cost more than the layer before it.
     nn.Tanh: Activation(
         lambda x: np.tanh(x, x),
-        lambda x: th.add(_MINUS_ONE, x.add_(x).sigmoid_(), alpha=2, out=x),
+        lambda x: th.add(_MINUS_ONE, x.sigmoid_(), alpha=2, out=x),
         th.ops.aten.tanh_backward.default,
+        gain=2,
     ),
     nn.ReLU: Activation(
         lambda x: np.maximum(x, _ZERO, out=x),
@@ -157,7 +159,11 @@ def run_layers(layers: Sequence[Layer], x: th.Tensor) -> list[th.Tensor]:
     """The input and each layer's output, without autograd."""
     outputs = [x]
     for weight, bias, is_lookup, activation in layers:
-        x = weight.index_select(0, x).add_(bias) if is_lookup else th.nn.functional.linear(x, weight, bias)
+        gain = 1 if activation is None else activation.gain
+        if is_lookup:
+            x = weight.index_select(0, x).add_(bias).mul_(gain)
+        else:
+            x = th.addmm(bias, x, weight.t(), beta=gain, alpha=gain)
         outputs.append(x if activation is None else activation.torch(x))
     return outputs
 

@@ -1,0 +1,125 @@
+"""
+All three algorithms beside SB3's PPO, through each interface, on small and large cases. Run it on an idle machine.
+
+python -m benchmarks.interfaces [SECTION ...]
+
+Thread settings stay as a user finds them. The env costs almost nothing, so the algorithms' own time shows.
+"""
+
+import argparse
+import io
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecNormalize
+
+from benchmarks.reach import Reach, with_states
+from benchmarks.timing import TRANSITIONS, Timed, learning, publish, race
+from sb3_pda import PDA, PMD, REINFORCE
+
+ALGORITHMS = {"PDA": PDA, "PMD": PMD, "REINFORCE": REINFORCE, "SB3 PPO": PPO}
+ROUNDS = 3
+
+
+def first_of(actions: np.ndarray) -> np.ndarray:
+    return actions[:, :1]
+
+
+def choices(n: int) -> Reach:
+    return Reach(actions=spaces.Discrete(n), push=lambda actions: 2 * actions[:, None] / n - 1)
+
+
+def wide(values: int) -> Reach:
+    return Reach(observe=lambda positions, steps: positions * np.linspace(1, 2, values))
+
+
+#: The task, and what both sides' constructors get
+CASES: dict[str, tuple[Reach, dict]] = {
+    "Box": (Reach(), {}),
+    "100 action dimensions": (Reach(actions=spaces.Box(-1, 1, (100,)), push=first_of), {}),
+    "3 actions": (choices(3), {}),
+    "2,000 actions": (choices(2000), {}),
+    "MultiDiscrete, 8 sizes": (Reach(actions=spaces.MultiDiscrete(range(2, 10)), push=first_of), {}),
+    "MultiBinary(20)": (Reach(actions=spaces.MultiBinary(20), push=first_of), {}),
+    "2,000 observation values": (wide(2000), {}),
+    "2,000 states": (with_states(2000), {}),
+    "layers of 512": (Reach(), {"policy_kwargs": {"net_arch": [512, 512]}}),
+    "no hidden layer": (Reach(), {"policy_kwargs": {"net_arch": []}}),
+}
+
+
+class Watcher(BaseCallback):
+    """A user's callback, which gets all of PPO's locals."""
+
+    def _on_step(self) -> bool:
+        return bool(self.locals["values"].isfinite().all())
+
+
+def trained(algorithm, env, **settings):
+    """A model whose window is full, with as many transitions in an update as PDA takes."""
+    if algorithm is PPO:
+        settings["n_steps"] = max(TRANSITIONS // env.num_envs, 32)
+    model = algorithm("MlpPolicy", env, seed=0, **settings)
+    return model.learn(getattr(model, "window", 1) * model.n_steps * env.num_envs)
+
+
+def contest(work: Callable[..., Timed]) -> dict[str, int]:
+    return race({name: work(algorithm) for name, algorithm in ALGORITHMS.items()}, ROUNDS)
+
+
+def learn():
+    def one_update(algorithm, make_env: Callable, settings: dict | None = None, **arguments) -> Timed:
+        return learning(trained(algorithm, make_env(), **settings or {}), 1, **arguments)
+
+    for name, (task, settings) in CASES.items():
+        yield name, contest(partial(one_update, make_env=partial(task.env, 8), settings=settings))
+    for n_envs in (1, 256):
+        yield f"n_envs={n_envs}", contest(partial(one_update, make_env=partial(Reach().env, n_envs)))
+    yield "n_envs=1, a callback", contest(partial(one_update, make_env=partial(Reach().env, 1), callback=Watcher()))
+    yield "VecNormalize", contest(partial(one_update, make_env=lambda: VecNormalize(Reach().env(8))))
+
+
+def sample():
+    """Rows for each second of ``predict``, with its default of drawing the actions."""
+
+    def calls(algorithm, task: Reach, settings: dict, rows: int) -> Timed:
+        model, obs = algorithm("MlpPolicy", task.env(8), **settings), task.env(rows).reset()
+        return lambda: sum(len(model.predict(obs)[0]) for _ in range(max(200 // rows, 1)))
+
+    for name, (task, settings) in CASES.items():
+        for rows in (1, 10_000):
+            yield f"{name}, rows={rows}", contest(partial(calls, task=task, settings=settings, rows=rows))
+
+
+def files():
+    for name in ("Box", "layers of 512"):
+        task, settings = CASES[name]
+        models = {algorithm: trained(algorithm, task.env(64), **settings) for algorithm in ALGORITHMS.values()}
+
+        def saves(algorithm, models=models) -> Timed:
+            return lambda: len([models[algorithm].save(io.BytesIO()) for _ in range(5)])
+
+        def loads(algorithm, models=models) -> Timed:
+            models[algorithm].save(file := io.BytesIO())
+            return lambda: len([algorithm.load(io.BytesIO(file.getvalue())) for _ in range(5)])
+
+        yield f"{name}, save", contest(saves)
+        yield f"{name}, load", contest(loads)
+
+
+SECTIONS = {"learn": learn, "sample": sample, "files": files}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    for name in parser.parse_args().sections or SECTIONS:
+        publish(name, SECTIONS[name]())
+
+
+if __name__ == "__main__":
+    main()
