@@ -2,7 +2,8 @@
 
 import atexit
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -20,8 +21,23 @@ MOST_DIRECT_VALUES = 2**17  # that a rank receives in one exchange; beyond it, b
 def join() -> None:
     """Join the job that ``torchrun`` describes in the environment, if there is one."""
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "MASTER_ADDR" in os.environ and not dist.is_initialized():
-        dist.init_process_group("gloo", timeout=TIMEOUT)
+        with _starting_patient_threads():
+            dist.init_process_group("gloo", timeout=TIMEOUT)
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+
+
+@contextmanager
+def _starting_patient_threads() -> Iterator[None]:
+    """
+    On Linux, threads that start in this block do not preempt others when they wake. With no core to spare, gloo's would
+    preempt the thread that is sending, and then spin on that thread's lock for a whole time slice.
+    """
+    with ExitStack() as undo:
+        with suppress(AttributeError, OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                undo.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
 
 
 def size() -> int:

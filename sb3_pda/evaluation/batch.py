@@ -10,6 +10,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.rollout.transitions import Transitions
 from sb3_pda.scores.head import Context
+from sb3_pda.scores.network import in_pieces
 from sb3_pda.scores.observations import Observations, apply
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Batch:
         self.shape = transitions.rewards.shape
         device = policy.device
         self.observations = obs_as_tensor(transitions.observations, device)
-        self.inputs = policy.encode(self.observations)
+        self.inputs = in_pieces(policy.encode, self.observations, policy.encoder.rows_at_once)
         self.final_inputs = policy.encode(obs_as_tensor(transitions.final_observations, device))
         self.actions = th.as_tensor(transitions.actions, device=device)
         masks = None if transitions.masks is None else th.as_tensor(transitions.masks, device=device)

@@ -44,7 +44,7 @@ class RewardOffset(nn.Module):
             if large > 0 and abs(mean - before) > max(large, abs(before) / 2):
                 self.value.fill_(mean if abs(mean) > large else 0.0)
         discounted_lengths = np.cumsum(gamma ** np.arange(float(self.length))) if self.value else 0.0
-        self.worth.fill_(self.value * np.mean(discounted_lengths))
+        self.worth.fill_(self.value * float(np.mean(discounted_lengths)))
         return float(self.value) != before
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:

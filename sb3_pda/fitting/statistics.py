@@ -75,7 +75,8 @@ class Standardizer(nn.Module):
         size, limit = mean.shape[1], CLIPS[self.reader]
 
         def standardize(observations: Array) -> Array:
-            standard = (observations.reshape(-1, size) - mean) * gain
+            standard = observations.reshape(-1, size) - mean
+            standard *= gain
             return cast(standard if limit is None else clip(standard, -limit, limit), dtype)
 
         return standardize

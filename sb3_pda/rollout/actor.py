@@ -12,7 +12,7 @@ from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.prox.distributions import Distribution
 from sb3_pda.rollout.checks import check_finite
 from sb3_pda.scores.head import Context
-from sb3_pda.scores.network import Network
+from sb3_pda.scores.network import Network, in_pieces
 from sb3_pda.scores.observations import Observations
 
 if TYPE_CHECKING:
@@ -71,7 +71,11 @@ class Actor:
     def _bind(self, network: Network) -> Callable[[Observations], np.ndarray]:
         forward = network.bind_numpy() if self.rows <= MOST_NUMPY_ROWS else None
         if forward is None:
-            return lambda obs: as_numpy(network.evaluate(self.policy.encode(obs_as_tensor(obs, self._device))))
+
+            def evaluate(piece: Observations) -> th.Tensor:
+                return network.evaluate(self.policy.encode(obs_as_tensor(piece, self._device)))
+
+            return lambda obs: as_numpy(in_pieces(evaluate, obs, self.policy.encoder.rows_at_once))
         encode = self.policy.encoder.bind(as_numpy)
         return lambda obs: forward(encode(obs))
 

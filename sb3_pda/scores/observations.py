@@ -1,6 +1,7 @@
 """From an environment's observations to what a network reads."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from sb3_pda.prox.arrays import Array, Reader, as_is, cast, like, namespace, one
 from sb3_pda.scores.head import consecutive
 
 Observations = Any  # an array or a tensor, or a dict of them, with the batch on the first axis
+CACHED_VALUES = 2**18  # a wide batch is encoded in pieces, whose float64 copies stay in the cache
 
 
 def apply(function: Callable[..., Any], *batches: Observations) -> Observations:
@@ -94,6 +96,8 @@ def check_states(batch: Observations, space: spaces.Space) -> None:
 class Encoder(nn.Module):
     """Standardises the Box parts of an observation, and counts its finite parts from 0."""
 
+    rows_at_once = sys.maxsize
+
     def __init__(self, space: spaces.Space, standardized: Callable[[Any], bool], reader: ReadBy) -> None:
         super().__init__()
         self.parts: dict[Any, Any] = dict(named_arrays(space))
@@ -123,6 +127,8 @@ class FlatEncoder(Encoder):
         super().__init__(space, lambda part: standardize, ReadBy.LAYERS if foldable else ReadBy.FEATURES)
         self.dtype = dtype
         self.gives_indices = isinstance(space, spaces.Discrete)
+        if not self.gives_indices:
+            self.rows_at_once = max(CACHED_VALUES // spaces.flatdim(space), 32)
 
     def bind(self, read: Reader) -> Callable[[Observations], Array]:
         if None in self.parts:

@@ -62,3 +62,10 @@ def test_gumbel_noise_draws_from_the_softmax():
     probs = np.array([0.7, 0.2, 0.1])
     draws = (np.log(probs) + NumpyNoise(np.random.default_rng(0)).gumbel((50_000, 3))).argmax(1)
     np.testing.assert_allclose(np.bincount(draws) / len(draws), probs, atol=0.01)
+
+
+def test_a_wide_batch_that_is_encoded_in_pieces_gives_the_actions_of_one_pass():
+    policy = MlpPolicy(spaces.Box(-1, 1, (2000,)), spaces.Box(-1, 1, (3,)))
+    obs = np.random.default_rng(0).normal(size=(300, 2000)).astype(np.float32)
+    assert len(obs) > 2 * policy.encoder.rows_at_once
+    np.testing.assert_allclose(policy.predict(obs, deterministic=True)[0], policy.scores(obs).detach(), atol=1e-6)

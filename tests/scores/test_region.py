@@ -54,7 +54,7 @@ def test_actions_are_feasible_and_the_deterministic_one_is_the_constrained_optim
 
     def objective(a):
         gap = (a - CENTRE) / WIDTH - peak
-        return (gap @ precision @ gap / 2 + weight * a @ a) / precision.max()
+        return (gap @ precision @ gap / 2 + weight * a @ a) / (precision.max() + weight)
 
     np.testing.assert_allclose(best_action(model), constrained_minimum(objective, slack), atol=2e-4)
 
