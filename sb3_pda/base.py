@@ -202,13 +202,16 @@ class ScoreAlgorithm(Configured):
         if not history.rollouts and policy.score_net.layers[-1].bias.any():  # type: ignore[operator]
             history.informed.fill_(1)  # biases start at 0, so it has been taught, and curiosity would undo that
         if history.note_signal(rollout) and self.curiosity:
-            policy.value_scale.reset()
-            policy.running_sum.restart()
+            self._end_curiosity()
         if self.cap_freak_rewards:
             rollout.rewards = history.cap_freak(rollout.rewards)
         if may_shift and history.offset.update(rollout, episode_lengths, self.gamma):
             policy.value_scale.reset()
             self._forget_data()
+
+    def _end_curiosity(self) -> None:
+        self.policy.value_scale.reset()
+        self.policy.running_sum.restart()
 
     def _rewards(self, batch: Batch) -> np.ndarray:
         """The rewards to learn from."""

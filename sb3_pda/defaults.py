@@ -30,7 +30,9 @@ FOR_IMAGES: dict[str, Any] = {
     "batch_size": 96,
 }
 # Ridge regression realises all of a step, so without a limit one lucky trajectory would fix a state's action.
-TABLE_POLICY = {"max_change": 0.5}
+FOR_TABLES: dict[str, Any] = {"policy_kwargs": {"max_change": 0.5}, "step_size": 1.0}
+# PMD never forgets an early mistake, so it takes shorter steps, above all where it has little evidence.
+FOR_PMD_TABLES: dict[str, Any] = {"policy_kwargs": {"max_change": 0.5, "ridge": 4e-4}, "step_size": 0.5}
 MOST_TABLE_ACTIONS = 64  # a table's ridge system grows with the square of this
 FOR_NETWORKS = ("learning_rate", "gradient_steps", "critic_learning_rate", "critic_gradient_steps", "max_grad_norm")
 

@@ -2,6 +2,7 @@
 
 import torch as th
 
+from sb3_pda import defaults
 from sb3_pda.prox_algorithm import ProxAlgorithm
 from sb3_pda.scores.head import Centred
 from sb3_pda.step_rules import Constant, Step
@@ -18,6 +19,7 @@ class PMD(ProxAlgorithm):
 
     algorithm = "PMD"
     paper_rule = Constant(iterations=200)
+    table_defaults = defaults.FOR_PMD_TABLES
 
     def _carry(self, centred: Centred, outputs: th.Tensor) -> th.Tensor:
         """Only the present policy, as ⟨∇ω(π_k(s)), a⟩."""

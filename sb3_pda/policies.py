@@ -202,6 +202,12 @@ class ProxPolicy(BasePolicy):
         """Update the observation statistics, leaving the score and the values as they are."""
         self.encoder.update(observations, [self.score_net.layers[0], self.value_net.layers[0]])
 
+    def forget(self, keep: float) -> None:
+        """Shrink a finite or Gaussian score towards the start policy's at once, where a fit would take many updates."""
+        for weights in (*self.score_net.layers[-1].parameters(), *self.head.parameters()):
+            if weights.requires_grad:
+                weights.data.mul_(keep)
+
     def encode(self, obs: PyTorchObs) -> Observations:
         """The inputs of both networks."""
         return self.encoder.bind(as_is)(obs)

@@ -24,7 +24,7 @@ from sb3_pda.fitting.regression import Fitter, Regression
 from sb3_pda.guard import BlowUpGuard
 from sb3_pda.linear_policy import LinearPolicy
 from sb3_pda.policies import ProxPolicy
-from sb3_pda.prox.maps import Prox, make_prox
+from sb3_pda.prox.maps import Euclidean, Prox, make_prox
 from sb3_pda.prox.sets import ActionSet
 from sb3_pda.regularizers import Regularizer
 from sb3_pda.rollout.noise import CorrelatedNoise, NumpyNoise
@@ -41,6 +41,7 @@ from sb3_pda.validation import NonFiniteError, choice, flag, instance, integer, 
 Self = TypeVar("Self", bound="ProxAlgorithm")
 
 CURIOUS_STEP = Step(log_keep=math.log(CURIOUS_KEEP), log_add=math.log(0.8))
+KEPT_AFTER_CURIOSITY = 0.25
 
 
 class ProxAlgorithm(ScoreAlgorithm):
@@ -77,6 +78,7 @@ class ProxAlgorithm(ScoreAlgorithm):
     """
 
     paper_rule: ClassVar[StepRule]
+    table_defaults = defaults.FOR_TABLES
     output_policy: ProxPolicy
     _last_safe: tuple[Snapshot, float] | None  # the model before its last update, and its mean cost
 
@@ -90,7 +92,7 @@ class ProxAlgorithm(ScoreAlgorithm):
         *,
         gamma: float = 0.995,
         gae_lambda: float = 0.9,
-        step_size: float | Schedule | str = 1.0,
+        step_size: float | Schedule | str | None = None,
         step_rule: StepRule | None = None,
         prox: str | Prox = "entropy",
         ent_coef: float = 0.0,
@@ -214,6 +216,13 @@ class ProxAlgorithm(ScoreAlgorithm):
         self._window.append(rollout)
         return Batch(Transitions.join(self._window), self.policy)
 
+    def _end_curiosity(self) -> None:
+        # Novelty drives a network's policy to extremes, from which PMD, which never forgets, would hardly return.
+        is_network = not isinstance(self.policy, LinearPolicy)
+        if self.policy.running_sum.k and is_network and not isinstance(self.prox, Euclidean):
+            self.policy.forget(KEPT_AFTER_CURIOSITY)
+        super()._end_curiosity()
+
     def _begin_step(self) -> tuple[Step, float]:
         """Set the learning rates. Return the step, and the share of the usual gradient steps to take."""
         policy, k = self.policy, self.policy.running_sum.k
@@ -296,7 +305,8 @@ class ProxAlgorithm(ScoreAlgorithm):
 
     def _fill_defaults(self) -> None:
         if self._suits_a_table():
-            self.policy_class, self.policy_kwargs = LinearPolicy, dict(defaults.TABLE_POLICY)
+            self.policy_class, self.policy_kwargs = LinearPolicy, dict(self.table_defaults["policy_kwargs"])
+            self._fill(self.table_defaults)
         table = self._fit_defaults()
         if table is defaults.FOR_VECTORS:
             table = table | defaults.vector_rates(self.observation_space)
@@ -307,7 +317,7 @@ class ProxAlgorithm(ScoreAlgorithm):
         shortfall = growth * table["batch_size"] / integer("batch_size", self.batch_size)
         for name in ("gradient_steps", "critic_gradient_steps"):
             self._derive(name, min(max(int(shortfall), 1), defaults.MOST_STEP_GROWTH) * table[name])
-        self._fill(table | {"step_rule": Annealed()})
+        self._fill(table | {"step_rule": Annealed(), "step_size": 1.0})
 
     def _suits_a_table(self) -> bool:
         """

@@ -88,3 +88,9 @@ def test_memory_does_not_grow_with_the_iterations():
         tracemalloc.stop()
     assert later_tensors <= tensors
     assert later_size - size < 40_000  # keeping these 40 rollouts would take three times that
+
+
+def test_pmds_table_ends_with_no_state_in_which_the_taxi_is_stuck():
+    task = next(name for name in gym.registry if name.startswith("Taxi"))
+    model = PMD("MlpPolicy", make_vec_env(task, 8, seed=1), seed=1).learn(150_000)
+    assert evaluate_policy(model, make_vec_env(task, 20, seed=9), 100)[0] > 7

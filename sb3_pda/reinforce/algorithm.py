@@ -270,8 +270,7 @@ class REINFORCE(ScoreAlgorithm):
             descent.apply()
         descent.clear()
         if self._is_curious and rate:
-            for weights in (*self.policy.score_net.layers[-1].parameters(), *self.policy.head.parameters()):
-                weights.mul_(CURIOUS_KEEP if weights.requires_grad else 1.0)
+            self.policy.forget(CURIOUS_KEEP)
         self.policy.head.keep_in_range(self.policy.running_sum)
 
     def collect_rollouts(
