@@ -135,16 +135,17 @@ def picture() -> None:
                 continue
             steps, seconds, mean = runs.mean(axis=0).T
             for axis, x in zip(column, (steps / 1e6, seconds), strict=True):
-                axis.plot(x, mean, color=colour, label=f"{name}, {len(runs)} seed{'s' * (len(runs) > 1)}")
+                axis.plot(x, mean, color=colour, label=name)
                 axis.fill_between(x, runs[..., 2].min(axis=0), runs[..., 2].max(axis=0), color=colour, alpha=0.2, lw=0)
                 axis.grid(alpha=0.3)
         for axis in column:
             axis.axhline(PUBLISHED[task][0], color="grey", ls=":", label="PPO's published peak")
-        column[0].set(title=task, xlabel="million steps")
+        seeds = len(curves(PDA, task))
+        column[0].set(title=f"{task}, {seeds} seeds of PDA", xlabel="million steps")
         column[1].set(xlabel="CPU seconds")
     for axis in axes[:, 0]:
         axis.set_ylabel("return")
-    axes[0, 0].legend()
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(PICTURE, dpi=90)
 
 

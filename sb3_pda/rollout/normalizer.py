@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 from stable_baselines3.common.vec_env import VecNormalize
 
+from sb3_pda import distributed
 from sb3_pda.validation import NonFiniteError
 
 
@@ -46,7 +47,7 @@ class RewardDrift:
 
     def factor(self) -> float:
         """From the units before the rollout to the present ones."""
-        return self.first_unit / self._unit()
+        return distributed.average(self.first_unit / self._unit())
 
     def _unit(self) -> float:
         return float(np.sqrt(self.normalizer.ret_rms.var + self.normalizer.epsilon))
