@@ -129,7 +129,7 @@ def speed_tables() -> None:
 def picture() -> None:
     figure, axes = plt.subplots(2, len(MUJOCO), figsize=(14, 5.2), sharey="col", layout="constrained")
     for column, task in zip(axes.T, MUJOCO, strict=True):
-        for agent, name, colour in ((PDA, "PDA", "tab:blue"), (PPO, "SB3 PPO", "tab:orange")):
+        for agent, name, colour in ((PDA, "PDA", "tab:blue"), (PPO, "SB3 PPO, 1 seed", "tab:orange")):
             runs = curves(agent, task)
             if not runs.size:
                 continue
@@ -141,7 +141,7 @@ def picture() -> None:
         for axis in column:
             axis.axhline(PUBLISHED[task][0], color="grey", ls=":", label="PPO's published peak")
         seeds = len(curves(PDA, task))
-        column[0].set(title=f"{task}, {seeds} seeds of PDA", xlabel="million steps")
+        column[0].set(title=f"{task}, {seeds} seeds", xlabel="million steps")
         column[1].set(xlabel="CPU seconds")
     for axis in axes[:, 0]:
         axis.set_ylabel("return")
