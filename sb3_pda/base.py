@@ -18,18 +18,18 @@ from sb3_pda import distributed
 from sb3_pda.configuration import Configured
 from sb3_pda.evaluation.batch import Batch
 from sb3_pda.evaluation.rewards import novelty
+from sb3_pda.observations import check_states
 from sb3_pda.policies import ProxPolicy
 from sb3_pda.rollout import env_facts
 from sb3_pda.rollout.buffer import BufferWriter
 from sb3_pda.rollout.checks import check_finite
 from sb3_pda.rollout.collector import Collector
 from sb3_pda.rollout.episode_lengths import episode_lengths
-from sb3_pda.rollout.normalizer import keeping_statistics
+from sb3_pda.rollout.normalizer import checkpoint_statistics
 from sb3_pda.rollout.raw_observations import unnormalize
 from sb3_pda.rollout.stop_rules import AfterSteps, StopRule
 from sb3_pda.rollout.transitions import Transitions
 from sb3_pda.saving.snapshot import Snapshot
-from sb3_pda.scores.observations import check_states
 from sb3_pda.validation import NonFiniteError, flag, integer, number
 
 Self = TypeVar("Self", bound="ScoreAlgorithm")
@@ -89,10 +89,11 @@ class ScoreAlgorithm(Configured):
     @contextmanager
     def _checked_env(self) -> Iterator[None]:
         """If the env gives a NaN, nothing keeps it: the next ``learn`` resets the env and has clean statistics."""
+        restore_statistics = checkpoint_statistics(self._vec_normalize_env)
         try:
-            with keeping_statistics(self._vec_normalize_env):
-                yield
+            yield
         except NonFiniteError:
+            restore_statistics()
             self._last_obs = None
             raise
 

@@ -13,16 +13,16 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
-from sb3_pda import defaults, distributed
+from sb3_pda import distributed
 from sb3_pda.linear_policy import LinearPolicy
 from sb3_pda.memory import check_memory
+from sb3_pda.observations import check_observation_space, has_image
 from sb3_pda.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, ProxPolicy
 from sb3_pda.ppo_arguments import refuse_unknown
 from sb3_pda.rollout.buffer import stored_action_space
 from sb3_pda.rollout.noise import NumpyNoise
 from sb3_pda.saving.mixin import SafelySaved
 from sb3_pda.schedules import make_schedule
-from sb3_pda.scores.observations import check_observation_space, has_image
 from sb3_pda.signatures import constructor_arguments
 from sb3_pda.validation import flag, instance, integer, number, positive, subclass
 
@@ -86,7 +86,7 @@ class Configured(SafelySaved):
     def _setup_model(self) -> None:
         if not hasattr(self, "observation_space"):
             raise ValueError("`env` is None. Pass an env, or use `load` for a saved model.")
-        self._derived: list[str] = []
+        self._derived: dict[str, Any] = {}
         self._decode_settings()
         self._read_settings()
         self.set_random_seed(self.seed)
@@ -96,6 +96,7 @@ class Configured(SafelySaved):
         distributed.copy_from_first(self.policy.state_dict().values())
         if self.env is not None:  # a model that is loaded only to act may be on a smaller machine
             check_memory(self.policy, self._kept_transitions())
+            self._check_raw_observations()
         is_dict = isinstance(self.observation_space, spaces.Dict)
         self.rollout_buffer = (self.rollout_buffer_class or (DictRolloutBuffer if is_dict else RolloutBuffer))(
             self.n_steps,
@@ -112,6 +113,16 @@ class Configured(SafelySaved):
             self.ep_info_buffer = deque(self.ep_info_buffer, self._stats_window_size)
             self.ep_success_buffer = deque(self.ep_success_buffer, self._stats_window_size)
         self._forget_data()
+
+    def _check_raw_observations(self) -> None:
+        normalizer = self._vec_normalize_env
+        if normalizer is None or not self.policy.reads_raw_observations:
+            return
+        if spaces.flatdim(normalizer.observation_space) != spaces.flatdim(self.observation_space):
+            raise ValueError(
+                "The `action_set` reads observations, but a wrapper such as VecFrameStack changes them after "
+                "VecNormalize. Drop VecNormalize, which the policy does not need, or apply it last."
+            )
 
     def _read_settings(self) -> None:
         """Check and convert the settings. This can run again on its own results."""
@@ -137,8 +148,9 @@ class Configured(SafelySaved):
             self.max_grad_norm = None if self.max_grad_norm == np.inf else positive("max_grad_norm", self.max_grad_norm)
         if not isinstance(self.policy_kwargs, dict):
             raise ValueError(f"`policy_kwargs` is {self.policy_kwargs!r}. Pass a dict such as dict(net_arch=[64, 64]).")
-        for name in self._policy_settings().keys() & self.policy_kwargs.keys():
-            raise ValueError(f"`policy_kwargs` has {name!r}, which the algorithm sets. Pass it to {self.algorithm}.")
+        for name in {"prox", "action_set", "penalty", "start_policy"} & self.policy_kwargs.keys():
+            remedy = f"Pass it to {self.algorithm}" if self._policy_settings() else "Leave it out, or use PDA"
+            raise ValueError(f"`policy_kwargs` has {name!r}, which only the algorithm sets. {remedy}.")
 
     def _fill(self, values: dict[str, Any]) -> None:
         """Give each of these settings its value here, if it is None."""
@@ -147,14 +159,14 @@ class Configured(SafelySaved):
                 setattr(self, name, value)
 
     def _derive(self, name: str, value: Any) -> None:
-        """The same for a setting that follows from others. It is saved as None, so ``load`` works it out anew."""
+        """The same for a setting that follows from others. Unless it is changed, ``load`` works it out anew."""
         if getattr(self, name) is None:
             setattr(self, name, value)
-            self._derived.append(name)
+            self._derived[name] = value
 
-    def _fit_defaults(self) -> dict[str, Any]:
+    def _reads_images(self) -> bool:
         normalize_images = not isinstance(self.policy_kwargs, dict) or self.policy_kwargs.get("normalize_images", True)
-        return defaults.FOR_IMAGES if has_image(self.observation_space, normalize_images) else defaults.FOR_VECTORS
+        return has_image(self.observation_space, normalize_images)
 
     def _setup_lr_schedule(self) -> None:
         self.lr_schedule = make_schedule("learning_rate", self.learning_rate)
@@ -188,6 +200,7 @@ class Configured(SafelySaved):
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         is_first = self.env is None
         super().set_env(env, force_reset or is_first)
+        self._check_raw_observations()
         if is_first:  # finish what `load` does when it is given the env
             check_memory(self.policy, self._kept_transitions())
             self.set_random_seed(self.seed)
@@ -206,7 +219,8 @@ class Configured(SafelySaved):
 
     def _saved_settings(self) -> dict[str, Any]:
         normalizer = self._normalizer() if self.policy.reads_raw_observations else None
-        return super()._saved_settings() | dict.fromkeys(self._derived) | {"_saved_normalizer": normalizer}
+        derived = {name: None for name, value in self._derived.items() if getattr(self, name) == value}
+        return super()._saved_settings() | derived | {"_saved_normalizer": normalizer}
 
     def _normalizer(self) -> VecNormalize | None:
         return self._saved_normalizer if self.env is None else self._vec_normalize_env

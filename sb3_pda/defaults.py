@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from sb3_pda.scores.observations import named_arrays
+from sb3_pda.observations import named_arrays
 
 TRANSITIONS = 2048  # in one iteration, whatever the number of envs
 LEAST_STEPS = 32  # of each env in one iteration
@@ -30,7 +30,7 @@ FOR_IMAGES: dict[str, Any] = {
     "batch_size": 96,
 }
 # Ridge regression realises all of a step, so without a limit one lucky trajectory would fix a state's action.
-FOR_TABLES: dict[str, Any] = {"policy_kwargs": {"max_change": 0.5}, "step_size": 1.0}
+FOR_TABLES: dict[str, Any] = {"policy_kwargs": {"max_change": 0.5}}
 # PMD never forgets an early mistake, so it takes shorter steps, above all where it has little evidence.
 FOR_PMD_TABLES: dict[str, Any] = {"policy_kwargs": {"max_change": 0.5, "ridge": 4e-4}, "step_size": 0.5}
 MOST_TABLE_ACTIONS = 64  # a table's ridge system grows with the square of this
@@ -54,9 +54,9 @@ FROM_PAPER: dict[str, Any] = {
 PAPER_POLICY: dict[str, Any] = {"normalize_observations": False, "normalize_values": False, "ortho_init": True}
 
 
-def vector_rates(space: spaces.Space) -> dict[str, float]:
+def for_vectors(space: spaces.Space) -> dict[str, Any]:
     """Adam moves every weight alike, so over many inputs one step changes a network more, and fits more noise."""
     values = sum(math.prod(part.shape) for _, part in named_arrays(space) if isinstance(part, spaces.Box))
     excess = max(values / USUAL_VALUES, 1)
     powers = {"learning_rate": 1 / 4, "critic_learning_rate": 1 / 2}
-    return {name: FOR_VECTORS[name] / excess**power for name, power in powers.items()}
+    return FOR_VECTORS | {name: FOR_VECTORS[name] / excess**power for name, power in powers.items()}

@@ -5,11 +5,10 @@ import torch as th
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import explained_variance
 
-from sb3_pda.evaluation.batch import Batch, rows_of
+from sb3_pda.evaluation.batch import Batch
 from sb3_pda.evaluation.critic import Labels
 from sb3_pda.fitting.regression import Regression
 from sb3_pda.prox.distributions import Distribution, Gaussian, parts_of
-from sb3_pda.scores.head import Context
 
 
 class Probe:
@@ -19,7 +18,7 @@ class Probe:
         self.batch = batch
         stride = batch.transitions.size // 512
         self.rows = slice(None, None, stride + (stride % 2 == 0))  # odd, so as not to follow one env of 2^n
-        self.context = Context(*(rows_of(part, self.rows) for part in batch.context))
+        self.context = batch.context_of(self.rows)
         self.before = batch.policy.solve(batch.outputs[self.rows], self.context)
 
     def record(self, logger: Logger, problem: Regression | None = None, added: th.Tensor | None = None) -> None:

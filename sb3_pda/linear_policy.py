@@ -14,7 +14,7 @@ from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.prox.maps import Euclidean, make_prox
 from sb3_pda.scores.features import FixedFeatures, Identity, Tabular
 from sb3_pda.scores.head import Head
-from sb3_pda.scores.network import Lookup, Network
+from sb3_pda.scores.network import Network
 from sb3_pda.validation import positive, subclass
 
 
@@ -57,9 +57,7 @@ class LinearPolicy(ProxPolicy):
         self.max_change = None if max_change is None else positive("max_change", max_change)
         self._critic_features = critic_features_class, critic_features_kwargs or {}
         super().__init__(observation_space, action_space, *args, **kwargs)
-        if self.max_change is not None and (
-            self.codec.n_continuous or not isinstance(self.score_net.layers[0], Lookup)
-        ):
+        if self.max_change is not None and (self.codec.n_continuous or not self.score_net.is_table):
             raise ValueError(
                 f"`max_change` is {max_change!r}, which needs Tabular features and finite actions. "
                 "Leave it out, and lower `step_size` for shorter steps."
@@ -90,7 +88,7 @@ class LinearPolicy(ProxPolicy):
     def fit_bytes(self, rows: int) -> int:
         outputs, shared = self.head.n_outputs, len(self.head.start_shared())
         features, critic_features = (network.matrix.shape[1] for network in (self.score_net, self.value_net))
-        if isinstance(self.score_net.layers[0], Lookup):
+        if self.score_net.is_table:
             entries = min(rows, features) * (outputs**2 + 2 * outputs * shared) + shared**2 + rows * (outputs + shared)
         else:
             unknowns = max(outputs * (features + 1) + shared, critic_features)
@@ -123,6 +121,6 @@ class LinearPolicy(ProxPolicy):
             module.double()
         for network in (self.score_net, self.value_net):
             network.matrix.zero_()
-            if isinstance(network.layers[0], Lookup):  # a table has no intercept
+            if network.is_table:  # a table has no intercept
                 network.layers[0].bias.requires_grad_(False)
         self.eval()

@@ -4,8 +4,8 @@ import numpy as np
 import psutil
 from gymnasium import spaces
 
+from sb3_pda.observations import named_arrays
 from sb3_pda.policies import ProxPolicy
-from sb3_pda.scores.observations import named_arrays
 
 GIB = 2**30
 

@@ -18,6 +18,15 @@ from sb3_pda.evaluation.rewards import RewardHistory
 from sb3_pda.fitting.descent import GradientFitter
 from sb3_pda.fitting.regression import Fitter
 from sb3_pda.fitting.statistics import ValueScale
+from sb3_pda.observations import (
+    Observations,
+    apply,
+    as_batch,
+    check_observation_space,
+    check_states,
+    count_rows,
+    has_image,
+)
 from sb3_pda.ppo_arguments import refuse_unknown
 from sb3_pda.prox.arrays import as_is, as_numpy, refuse_export
 from sb3_pda.prox.distributions import Distribution
@@ -33,15 +42,6 @@ from sb3_pda.scores.build import build_head
 from sb3_pda.scores.codec import ActionCodec
 from sb3_pda.scores.head import Context
 from sb3_pda.scores.network import Network
-from sb3_pda.scores.observations import (
-    Observations,
-    apply,
-    as_batch,
-    check_observation_space,
-    check_states,
-    count_rows,
-    has_image,
-)
 from sb3_pda.scores.reference import Reference, freeze
 from sb3_pda.scores.running_sum import RunningSum
 from sb3_pda.scores.sb3_distribution import ActionDistribution
@@ -99,7 +99,7 @@ class ProxPolicy(BasePolicy):
         if "lr" in optimizer_kwargs:
             raise ValueError("`optimizer_kwargs` has 'lr'. Pass `learning_rate` or `critic_learning_rate` instead.")
         if subclass("optimizer_class", optimizer_class, th.optim.Optimizer, "torch.optim.Adam") is th.optim.Adam:
-            optimizer_kwargs = {"betas": (0.9, 0.99), "fused": True} | optimizer_kwargs
+            optimizer_kwargs = {"betas": (0.9, 0.99), "fused": not optimizer_kwargs.get("foreach")} | optimizer_kwargs
         super().__init__(
             observation_space,
             action_space,
@@ -120,6 +120,8 @@ class ProxPolicy(BasePolicy):
         if start_policy is not None:
             arguments["start_policy"] = source = freeze("start_policy", start_policy)
             self.start = Reference("start_policy", source, observation_space, self.codec)
+            # The network then holds a difference. This entry keeps its weights from being taken for a whole score's.
+            self.register_buffer("adds_to_start_policy", th.ones(()))
         if action_set is not None:
             instance("action_set", action_set, ActionSet, "Simplex() or Projection(function)")
         self.reads_raw_observations = action_set is not None and action_set.uses_observations

@@ -28,12 +28,13 @@ from sb3_pda.prox.maps import Euclidean, Prox, make_prox
 from sb3_pda.prox.sets import ActionSet
 from sb3_pda.regularizers import Regularizer
 from sb3_pda.rollout.noise import CorrelatedNoise, NumpyNoise
+from sb3_pda.rollout.normalizer import checkpoint_statistics
 from sb3_pda.rollout.transitions import Transitions
-from sb3_pda.saving.snapshot import Snapshot
+from sb3_pda.saving.snapshot import Snapshot, uncompiled
 from sb3_pda.scores.codec import ActionCodec
+from sb3_pda.scores.encoders import FlatEncoder
 from sb3_pda.scores.head import Centred
 from sb3_pda.scores.network import Network
-from sb3_pda.scores.observations import FlatEncoder
 from sb3_pda.scores.reference import freeze
 from sb3_pda.step_rules import Annealed, Step, StepRule, log
 from sb3_pda.validation import NonFiniteError, choice, flag, instance, integer, number
@@ -184,9 +185,7 @@ class ProxAlgorithm(ScoreAlgorithm):
             cost, reference = self._regularizer.on(batch, centred)
             step, effort = self._begin_step()
 
-            rewards = self._rewards(batch)
-            fitter = self._fitter(policy.value_net, self.critic_gradient_steps)
-            labels = critic.evaluate(batch, rewards - cost, fitter, self.gamma, self.gae_lambda, self.n_steps, effort)
+            labels = self._evaluate(batch, self._rewards(batch) - cost, effort)
             advantages, unit = self._scale(labels)
 
             blend = policy.running_sum.advance(step, unit, self._regularizer.modulus, self._regularizer.kl_coef)
@@ -241,9 +240,13 @@ class ProxAlgorithm(ScoreAlgorithm):
         if self.iterate == "random":  # replacing with probability β_k/B_k leaves iterate t with probability β_t/B_k
             log_total = np.logaddexp(float(policy.running_sum.log_total_beta), step.log_beta)
             if distributed.gather(self._rng.random())[0] < math.exp(step.log_beta - log_total):
-                self.output_policy.load_state_dict(getattr(policy, "_orig_mod", policy).state_dict())
+                self.output_policy.load_state_dict(uncompiled(policy).state_dict())
         # A loaded model starts with an empty window, and a full fit would overfit the little that it holds.
         return step, min(len(self._window) / min(k + 1, self.window), 1.0)
+
+    def _evaluate(self, batch: Batch, rewards: np.ndarray, effort: float) -> critic.Labels:
+        fitter = self._fitter(self.policy.value_net, self.critic_gradient_steps)
+        return critic.evaluate(batch, rewards, fitter, self.gamma, self.gae_lambda, self.n_steps, effort)
 
     def _scale(self, labels: critic.Labels) -> tuple[np.ndarray, float]:
         """The advantages to add, and the reward that one unit of them stands for."""
@@ -262,6 +265,7 @@ class ProxAlgorithm(ScoreAlgorithm):
         """Collect a rollout. If the guard trips, undo the last update and collect another."""
         if self.guard is not None and self._last_safe is not None:
             (snapshot, cost_before), self._last_safe = self._last_safe, None
+            restore_statistics = checkpoint_statistics(self._vec_normalize_env)
             try:
                 going_on = super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
                 if not (going_on and self.guard.trips(self._cost(), cost_before)):
@@ -270,6 +274,9 @@ class ProxAlgorithm(ScoreAlgorithm):
                 if distributed.size() > 1:
                     raise  # the other ranks have gone on
             snapshot.restore()
+            restore_statistics()
+            if self._vec_normalize_env is not None:
+                self._forget_data()  # the window's rewards were put into the bad rollout's units
             self._last_obs = None
             self.logger.record("train/undone_at", self.num_timesteps)
         return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
@@ -300,16 +307,27 @@ class ProxAlgorithm(ScoreAlgorithm):
         self.iterate = choice("iterate", self.iterate, {"last": "last", "random": "random"})
         if self.guard is not None:
             instance("guard", self.guard, BlowUpGuard, "BlowUpGuard()")
+        self._read_start_policy()
+
+    def _read_start_policy(self) -> None:
+        """The network holds only the difference from the start policy, so ``load`` may neither add nor drop one."""
+        kl, had_start = self._regularizer.kl, vars(self).get("_has_start")
         if self.start_policy is not None:
             self.start_policy = freeze("start_policy", self.start_policy)
+        elif kl is not None and had_start is not False:
+            self.start_policy = kl.reference
+        self._has_start = self.start_policy is not None
+        if had_start not in (None, self._has_start):
+            raise ValueError(
+                f"The model was saved {'with' if had_start else 'without'} a `start_policy`, and its weights depend on "
+                "that. Leave it out of `load`. To start anew, pass the saved model as a new one's `start_policy`."
+            )
 
     def _fill_defaults(self) -> None:
         if self._suits_a_table():
             self.policy_class, self.policy_kwargs = LinearPolicy, dict(self.table_defaults["policy_kwargs"])
             self._fill(self.table_defaults)
-        table = self._fit_defaults()
-        if table is defaults.FOR_VECTORS:
-            table = table | defaults.vector_rates(self.observation_space)
+        table = defaults.FOR_IMAGES if self._reads_images() else defaults.for_vectors(self.observation_space)
         self._derive("n_steps", max(math.ceil(defaults.TRANSITIONS / self.n_envs), defaults.LEAST_STEPS))
         # So that all of a large rollout is used, the batches grow with it, or else there are more of them.
         growth = integer("n_steps", self.n_steps) * self.n_envs / defaults.TRANSITIONS
@@ -353,10 +371,8 @@ class ProxAlgorithm(ScoreAlgorithm):
             self.output_policy.load_state_dict(policy.state_dict())
 
     def _policy_settings(self) -> dict[str, Any]:
-        kl = self._regularizer.kl
-        start = kl.reference if self.start_policy is None and kl is not None else self.start_policy
         settings = {"prox": self.prox, "action_set": self.action_set, "penalty": self._regularizer.penalty}
-        return settings | {"start_policy": start}
+        return settings | {"start_policy": self.start_policy}
 
     def _policies(self) -> dict[str, Any]:
         return super()._policies() | ({"output_policy": self.output_policy} if self.iterate == "random" else {})

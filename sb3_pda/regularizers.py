@@ -78,6 +78,6 @@ class Regularizer:
             cost += self.kl_coef * batch.numbers(policy.kl(other))
             score = centred.reference(other)
         if self.penalty is not None:
-            actions = as_numpy(parts_of(policy)[-1].mode()) * batch.policy.codec.half_width + batch.policy.codec.center
+            actions = batch.policy.codec.box_values(as_numpy(parts_of(policy)[-1].mode()))
             cost += self.penalty.values(actions).reshape(batch.shape)
         return cost, score

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_pda import PDA, BlowUpGuard
 from tests.bandits import Bandit, best_action, box
@@ -24,3 +25,11 @@ def test_rewards_that_are_not_costs_never_trip_it():
     assert not any(BlowUpGuard().trips(cost, before) for cost, before in [(-100, -1), (5, -1), (5, 0)])
     with pytest.raises(ValueError, match="`factor`"):
         BlowUpGuard(1)
+
+
+def test_vec_normalize_forgets_the_rollout_that_blew_up():
+    env = Bandit(box(1), lambda a: (a[0] - 2) * (1e6 if 64 < len(env.history) <= 96 else 1))
+    normalizer = VecNormalize(DummyVecEnv([lambda: env]))
+    model = PDA("LinearPolicy", normalizer, n_steps=32, guard=BlowUpGuard(), seed=0).learn(96)
+    assert model.num_timesteps == 128 and normalizer.ret_rms.var < 1e4
+    assert all(rollout.rewards.mean() < -1e-3 for rollout in model._window)

@@ -7,11 +7,11 @@ import numpy as np
 import torch as th
 from stable_baselines3.common.utils import obs_as_tensor
 
+from sb3_pda.observations import Observations, apply
 from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.rollout.transitions import Transitions
 from sb3_pda.scores.head import Context
 from sb3_pda.scores.network import in_pieces
-from sb3_pda.scores.observations import Observations, apply
 
 if TYPE_CHECKING:
     from sb3_pda.policies import ProxPolicy
@@ -52,6 +52,9 @@ class Batch:
     @cached_property
     def log_probs(self) -> np.ndarray:
         return self.numbers(self.distribution.log_prob(self.actions))
+
+    def context_of(self, rows: Any) -> Context:
+        return Context(*(rows_of(part, rows) for part in self.context))
 
     def outputs_now(self, rows: slice) -> th.Tensor:
         outputs = self.policy.score_net.evaluate(rows_of(self.inputs, rows))

@@ -7,7 +7,6 @@ import numpy as np
 from sb3_pda.evaluation.advantages import traced_advantages
 from sb3_pda.evaluation.batch import Batch
 from sb3_pda.fitting.regression import Fitter, Regression
-from sb3_pda.scores.network import Lookup
 
 ROUNDS = 2  # of fitting and relabelling; each carries rewards one λ-return further back
 # A table does not generalise, so a rarely visited state keeps an old value. If that is too low, the policy learns to
@@ -42,7 +41,7 @@ def evaluate(
         advantages = traced_advantages(errors, transitions.cuts, ratios, gamma, gae_lambda)
         return Labels(values, advantages, values + ratios * advantages)
 
-    is_table = isinstance(batch.policy.value_net.layers[-1], Lookup)
+    is_table = batch.policy.value_net.is_table
     scale.guess(np.quantile(rewards, [TABLE_OPTIMISM]) if is_table else rewards, transitions.terminated, gamma)
     labels = label()
     scale.update(labels.value_targets[-newest:], batch.policy.value_net.layers[-1])

@@ -9,10 +9,10 @@ import torch as th
 from sb3_pda import distributed
 from sb3_pda.fitting.adam import bind_step
 from sb3_pda.fitting.regression import Regression
+from sb3_pda.observations import Observations, apply
 from sb3_pda.scores.gradient import OutputGradient, error_slopes
 from sb3_pda.scores.head import take
 from sb3_pda.scores.network import Layer, Network, run_layers
-from sb3_pda.scores.observations import Observations, apply
 
 
 class Descent:
@@ -22,7 +22,7 @@ class Descent:
         self.network = network
         self.optimizer = optimizer
         self.max_grad_norm = max_grad_norm
-        self.layers = network.plain_layers()
+        self.layers = None if _has_gradient_hooks(network) else network.plain_layers()
         self.parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         self._step: Callable[[], object] | None = None
 
@@ -53,6 +53,12 @@ class Descent:
         # Only in a plain MLP does every step give the same parameters a gradient.
         self._step = self._step or (self.optimizer.step if self.layers is None else bind_step(self.optimizer))
         self._step()
+
+
+def _has_gradient_hooks(network: Network) -> bool:
+    """Only autograd calls them."""
+    on_modules = any(module._backward_hooks or module._backward_pre_hooks for module in network.modules())
+    return on_modules or any(x._backward_hooks or x._post_accumulate_grad_hooks for x in network.parameters())
 
 
 def _backpropagate(layers: list[Layer], activations: list[th.Tensor], gradient: th.Tensor) -> None:

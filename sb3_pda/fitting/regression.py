@@ -4,8 +4,8 @@ from typing import NamedTuple, Protocol
 
 import torch as th
 
+from sb3_pda.observations import Observations
 from sb3_pda.scores.head import Centred
-from sb3_pda.scores.observations import Observations
 from sb3_pda.scores.running_sum import Blend
 
 

@@ -13,7 +13,7 @@ from sb3_pda.fitting.regression import Regression
 from sb3_pda.fitting.statistics import spread
 from sb3_pda.prox.arrays import as_numpy, like
 from sb3_pda.scores.head import Head
-from sb3_pda.scores.network import Lookup, Network, in_pieces
+from sb3_pda.scores.network import Network, in_pieces
 
 PIECE = 1024  # rows of the design matrix that exist at a time
 
@@ -119,7 +119,7 @@ class RidgeFitter:
         sizes, shared_sizes = _root_mean_square(multipliers), _root_mean_square(shared)
         sizes[: self.head.n_masks] = 1.0
         system = (multipliers / sizes, shared / shared_sizes, as_numpy(problem.targets - predictions), self.ridge)
-        if isinstance(self.network.layers[-1], Lookup):
+        if self.network.is_table:
             weights, rest = solve_tabular(as_numpy(problem.inputs), self.network.matrix.shape[1], *system)
         else:
             weights, rest = solve_dense(as_numpy(in_pieces(self.network.features, problem.inputs, PIECE)), *system)

@@ -11,8 +11,6 @@ import numpy as np
 
 from sb3_pda.prox.projections import clip, norms, project_box, project_iteratively, project_plane, project_sphere
 
-__all__ = ["ActionSet", "Ball", "Bounds", "Budget", "Projection", "Simplex", "project_box"]
-
 Vector = float | tuple[float, ...]
 Observations = np.ndarray | dict[str, np.ndarray] | None
 

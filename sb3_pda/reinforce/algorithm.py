@@ -32,12 +32,14 @@ from sb3_pda.reinforce.estimators import (
 )
 from sb3_pda.reinforce.natural import natural_step
 from sb3_pda.reinforce.phases import LAST_UPDATE, LogHorizon, Phases, Stage, horizon_at
-from sb3_pda.reinforce.regularizers import Bonus, Regularizer, make_regularizer, truncate
+from sb3_pda.reinforce.regularizers import Bonus, Regularizer, make_regularizer
 from sb3_pda.reinforce.trajectories import Trajectories, WholeTrajectories
+from sb3_pda.reinforce.truncation import truncate
 from sb3_pda.rollout import env_facts
 from sb3_pda.rollout.stop_rules import StopRule
+from sb3_pda.saving.snapshot import uncompiled
 from sb3_pda.schedules import make_schedule
-from sb3_pda.scores.observations import FlatEncoder
+from sb3_pda.scores.encoders import FlatEncoder
 from sb3_pda.validation import flag, instance, integer, number
 
 Self = TypeVar("Self", bound="REINFORCE")
@@ -251,11 +253,11 @@ class REINFORCE(ScoreAlgorithm):
             self.logger.record("train/explained_variance", explained_variance(baseline, experience.returns))
         self._bonus.ent_coef = number("ent_coef", self.ent_coef)  # a callback may anneal it
         descent.clear()
-        descent.network.train()
+        self.policy.set_training_mode(True)
         self.logger.record(
             "train/loss", gradient.accumulate(descent, experience.batch, factors, self._bonus, stage.strength)
         )
-        descent.network.eval()
+        self.policy.set_training_mode(False)
         if self._is_perturbed:
             returns = np.split(experience.returns[experience.trajectories.times == 0], [self._batches[0].count])
             gradient.accumulate_perturbation(
@@ -291,6 +293,12 @@ class REINFORCE(ScoreAlgorithm):
             self._batches.append(Trajectories.select(self._rollout, self._admitted.spans))
         return True
 
+    def _rescale_rewards(self, factor: float) -> None:
+        super()._rescale_rewards(factor)
+        self._baseline.rescale(factor)
+        for paths in self._batches:
+            paths.transitions.rewards *= factor
+
     def _stop_rule(self, n_rollout_steps: int) -> StopRule:
         horizon = self.current_horizon
         self._admitted = WholeTrajectories(
@@ -319,7 +327,7 @@ class REINFORCE(ScoreAlgorithm):
 
     def _perturb(self, distance: float) -> None:
         """A copy acts, so that callbacks evaluate and save the weights themselves."""
-        self._perturbed.load_state_dict(getattr(self.policy, "_orig_mod", self.policy).state_dict())
+        self._perturbed.load_state_dict(uncompiled(self.policy).state_dict())
         for weights, direction in zip(_trainable(self._perturbed), self._perturbation, strict=True):
             weights.data.add_(direction, alpha=distance)
 
@@ -397,7 +405,7 @@ class REINFORCE(ScoreAlgorithm):
 
     def _fill_defaults(self) -> None:
         self._derive("n_steps", math.ceil(defaults.TRANSITIONS / self.n_envs))
-        table = self._fit_defaults()
+        table = defaults.FOR_IMAGES if self._reads_images() else defaults.FOR_VECTORS
         self._fill({name: table[name] for name in ("batch_size", "critic_learning_rate", "critic_gradient_steps")})
         self._fill({"phases": Phases()})
         self._cover_time_limit()

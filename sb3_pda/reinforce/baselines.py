@@ -47,6 +47,9 @@ class Baseline:
     def learn(self, experience: Experience, critic: Fitter) -> None:
         """Prepare for the next update, once this one has used the baseline."""
 
+    def rescale(self, factor: float) -> None:
+        """Put what it remembers into the rewards' new units."""
+
 
 class Fixed(Baseline):
     def __init__(self, value: float) -> None:
@@ -87,6 +90,9 @@ class PerTimeStep(LeaveOneOut):
         sums, counts = (np.bincount(times, weights, len(self.means)) for weights in (experience.returns, None))
         means, old = (np.pad(array, (0, len(sums) - len(array))) for array in (self.means, self.counts))
         self.means, self.counts = (old * means + sums) / (old + counts), np.minimum(old + counts, MEMORY)
+
+    def rescale(self, factor: float) -> None:
+        self.means = factor * self.means
 
 
 class Learned(LeaveOneOut):

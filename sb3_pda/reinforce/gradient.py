@@ -53,7 +53,7 @@ def accumulate(descent: Descent, batch: Batch, factors: np.ndarray, bonus: Bonus
     tabular, losses = is_table(batch), []
 
     def visited(outputs: th.Tensor, rows: slice) -> th.Tensor:
-        context = Context(*(rows_of(part, rows) for part in batch.context))
+        context = batch.context_of(rows)
         distribution = policy.solve(outputs, context)
         gain = weights[rows] @ distribution.log_prob(batch.actions[rows])
         if not tabular:

@@ -11,7 +11,6 @@ from sb3_pda import distributed
 from sb3_pda.diagnostics import Probe
 from sb3_pda.evaluation.batch import Batch, rows_of
 from sb3_pda.reinforce.gradient import pieces
-from sb3_pda.scores.head import Context
 
 ITERATIONS = 10
 DAMPING = 0.03
@@ -47,8 +46,7 @@ def _summed_product(batch: Batch, rows: th.Tensor, parameters: Sequence[th.Tenso
     policy = batch.policy
     with th.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
         outputs = policy.score_net(rows_of(batch.inputs, rows))
-        context = Context(rows_of(batch.context.masks, rows))
-        log_probs = policy.solve(outputs, context).log_prob(batch.actions[rows])
+        log_probs = policy.solve(outputs, batch.context_of(rows)).log_prob(batch.actions[rows])
         # Σ u·g is linear in u, so its derivative by u along v is g·v for each row.
         dummy = th.zeros_like(log_probs, requires_grad=True)
         summed = _flat(th.autograd.grad(log_probs, parameters, dummy, create_graph=True, materialize_grads=True))

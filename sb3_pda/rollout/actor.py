@@ -8,12 +8,12 @@ import numpy as np
 import torch as th
 from stable_baselines3.common.utils import obs_as_tensor
 
+from sb3_pda.observations import Observations
 from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.prox.distributions import Distribution
 from sb3_pda.rollout.checks import check_finite
 from sb3_pda.scores.head import Context
 from sb3_pda.scores.network import Network, in_pieces
-from sb3_pda.scores.observations import Observations
 
 if TYPE_CHECKING:
     from sb3_pda.policies import ProxPolicy

@@ -10,11 +10,11 @@ from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 
 from sb3_pda.evaluation.advantages import traced_advantages
 from sb3_pda.evaluation.batch import Batch
+from sb3_pda.observations import apply
 from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.rollout.checks import check_finite
 from sb3_pda.rollout.transitions import Transitions
 from sb3_pda.scores.codec import ActionCodec
-from sb3_pda.scores.observations import apply
 
 if TYPE_CHECKING:
     from sb3_pda.policies import ProxPolicy

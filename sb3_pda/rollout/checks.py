@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sb3_pda.scores.observations import Observations
+from sb3_pda.observations import Observations
 from sb3_pda.validation import NonFiniteError
 
 REMEDIES = {

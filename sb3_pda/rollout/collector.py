@@ -7,13 +7,13 @@ import numpy as np
 from stable_baselines3.common import callbacks
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_pda.observations import Observations, apply, check_states
 from sb3_pda.rollout.actor import Actor
 from sb3_pda.rollout.checks import check_finite
 from sb3_pda.rollout.normalizer import RewardDrift
 from sb3_pda.rollout.stop_rules import StopRule, Verdict
 from sb3_pda.rollout.transitions import Transitions, stack
 from sb3_pda.scores.head import Context, NoiseSource
-from sb3_pda.scores.observations import Observations, apply
 
 if TYPE_CHECKING:
     from sb3_pda.base import ScoreAlgorithm
@@ -60,7 +60,11 @@ class Collector:
         obs = self._own(model._last_obs)
         for n_steps, noise in enumerate(self._noises()):
             context = self._context(obs) if self.use_masks or self.keeps_raw else no_context
-            flat, distribution = actor.choose(obs, context, noise)
+            try:
+                flat, distribution = actor.choose(obs, context, noise)
+            except IndexError:
+                check_states(obs, model.observation_space)
+                raise
             if codec.n_continuous:
                 check_finite("action", flat, model.num_timesteps)
             clipped_actions = actor.to_env(flat, distribution, context)

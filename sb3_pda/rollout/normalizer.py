@@ -1,28 +1,20 @@
-"""What ``VecNormalize`` needs: its statistics kept from a NaN, and the drift of its rewards' unit undone."""
+"""What ``VecNormalize`` needs: its statistics kept from a bad rollout, and the drift of its rewards' unit undone."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_pda import distributed
-from sb3_pda.validation import NonFiniteError
 
 
-@contextmanager
-def keeping_statistics(normalizer: VecNormalize | None) -> Iterator[None]:
-    """If the env gives a non-finite number, put back the statistics from before the block."""
+def checkpoint_statistics(normalizer: VecNormalize | None) -> Callable[[], None]:
+    """A function that puts back the present statistics, for an env that is then reset."""
     if normalizer is None:
-        yield
-        return
+        return lambda: None
     before = copy.deepcopy({name: value for name, value in vars(normalizer).items() if name in ("obs_rms", "ret_rms")})
-    try:
-        yield
-    except NonFiniteError:
-        vars(normalizer).update(before, returns=np.zeros(normalizer.num_envs))
-        raise
+    return lambda: vars(normalizer).update(before, returns=np.zeros(normalizer.num_envs))
 
 
 class RewardDrift:

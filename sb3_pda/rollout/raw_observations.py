@@ -3,7 +3,7 @@
 import numpy as np
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_pda.scores.observations import Observations, apply, named_arrays
+from sb3_pda.observations import Observations, apply, named_arrays
 
 
 def unnormalize(observation: Observations, normalizer: VecNormalize | None) -> Observations:

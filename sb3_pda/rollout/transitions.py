@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from sb3_pda.scores.observations import Observations, apply
+from sb3_pda.observations import Observations, apply
 
 
 def stack(batches: Sequence[Observations]) -> Observations:

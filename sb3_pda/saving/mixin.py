@@ -16,7 +16,7 @@ from sb3_pda.ppo_arguments import refuse_unknown
 from sb3_pda.saving import plain_data
 from sb3_pda.saving.files import read_model, replacing
 from sb3_pda.saving.pickling import as_json
-from sb3_pda.saving.snapshot import Snapshot
+from sb3_pda.saving.snapshot import Snapshot, uncompiled
 from sb3_pda.signatures import constructor_arguments
 
 Self = TypeVar("Self", bound="SafelySaved")
@@ -121,7 +121,7 @@ class SafelySaved(OnPolicyAlgorithm):
             if "output_policy" not in self._policies():
                 parameters.pop("output_policy", None)
         before = Snapshot(list(self._policies().values()))
-        compiled, self.policy = self.policy, getattr(self.policy, "_orig_mod", self.policy)
+        compiled, self.policy = self.policy, uncompiled(self.policy)
         try:
             super().set_parameters(self._with_own_kind_of_optimizer(parameters), exact_match, device)
             if not before.is_finite_now():
@@ -129,8 +129,8 @@ class SafelySaved(OnPolicyAlgorithm):
         except (RuntimeError, ValueError, KeyError) as error:
             before.restore()
             raise ValueError(
-                "The saved parameters do not fit this model. Give it the spaces, policy, `policy_kwargs` and "
-                f"kind of `prox` of the one that was saved. {error}"
+                "The saved parameters do not fit this model. Give it the spaces, policy, `policy_kwargs`, "
+                f"`start_policy` and kind of `prox` of the one that was saved. {error}"
             ) from error
         finally:
             self.policy = compiled

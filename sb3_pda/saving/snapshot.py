@@ -31,7 +31,7 @@ class Snapshot:
     def state_dict_of(self, owner: Any) -> dict[str, Any]:
         """The state dict that a policy or an optimiser had at the time of the snapshot. It changes neither."""
         if not isinstance(owner, th.optim.Optimizer):
-            live = getattr(owner, "_orig_mod", owner).state_dict(keep_vars=True)
+            live = uncompiled(owner).state_dict(keep_vars=True)
             return {key: self.copies.get(x, x) if isinstance(x, th.Tensor) else x for key, x in live.items()}
         if owner not in self.optimizers:
             return owner.state_dict()
@@ -45,6 +45,11 @@ class Snapshot:
         moments = [value for state in states for value in state.values() if isinstance(value, th.Tensor)]
         suspects = (tensor for tensor in (*self.copies, *moments) if not math.isfinite(tensor.data.sum()))
         return all(x in self.copies and not x.requires_grad and th.equal(x, self.copies[x]) for x in suspects)
+
+
+def uncompiled(module: Any) -> Any:
+    """``torch.compile`` wraps a module, and prefixes the names in its state dict."""
+    return getattr(module, "_orig_mod", module)
 
 
 def _copy(value: Any) -> Any:

@@ -12,9 +12,10 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
 from torch import nn
 
-from sb3_pda.scores.features import FixedFeatures, Identity
+from sb3_pda.observations import has_image
+from sb3_pda.scores.encoders import ExtractorEncoder, FlatEncoder
+from sb3_pda.scores.features import FixedFeatures, Identity, Tabular
 from sb3_pda.scores.network import Network
-from sb3_pda.scores.observations import ExtractorEncoder, FlatEncoder, has_image
 from sb3_pda.validation import integer
 
 FLATTENERS = (FlattenExtractor, CombinedExtractor)
@@ -58,7 +59,7 @@ def build_network(
     orthogonal: bool,
 ) -> Network:
     """A network on the output of ``encoder``. It leaves out an extractor whose work the encoder has done."""
-    is_done = isinstance(encoder, FlatEncoder) and (isinstance(extractor, Identity) or type(extractor) in FLATTENERS)
+    is_done = isinstance(encoder, FlatEncoder) and type(extractor) in (Identity, Tabular, *FLATTENERS)
     indexed = is_done and isinstance(encoder.parts.get(None), spaces.Discrete)
     network = Network([int(extractor.features_dim), *hidden, len(gains)], activation, gains, indexed, orthogonal)
     network.extractor = None if is_done else extractor

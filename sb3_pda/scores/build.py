@@ -11,7 +11,8 @@ from sb3_pda.scores.codec import ActionCodec
 from sb3_pda.scores.finite import FiniteHead
 from sb3_pda.scores.gaussian import GaussianHead
 from sb3_pda.scores.general import GeneralHead
-from sb3_pda.scores.head import Head, ProductHead
+from sb3_pda.scores.head import Head
+from sb3_pda.scores.product import ProductHead
 from sb3_pda.scores.region import Region
 
 

@@ -87,6 +87,13 @@ class ActionCodec:
         values = cast(values, "float64").reshape(-1, self.n_columns)
         return (values - like(self.shift, values)) / like(self.scale, values)
 
+    def box_values(self, points: np.ndarray) -> np.ndarray:
+        """``to_values`` for the continuous columns alone."""
+        return points * self.half_width + self.center
+
+    def box_points(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.center) / self.half_width
+
     def to_env(self, flat: np.ndarray) -> np.ndarray:
         """Members of the action space, one for each row. Dicts and tuples come in an array of objects."""
         values = self.to_values(flat)

@@ -8,9 +8,9 @@ import numpy as np
 import torch as th
 from torch import nn
 
+from sb3_pda.observations import Observations, apply, count_rows
 from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.scores.features import FixedFeatures
-from sb3_pda.scores.observations import Observations, apply, count_rows
 
 
 class Lookup(nn.Module):
@@ -91,7 +91,12 @@ class Network(nn.Module):
     def matrix(self) -> th.Tensor:
         """A view of the last layer's weights, (outputs, inputs)."""
         last: Any = self.layers[-1]
-        return last.weight.data.T if isinstance(last, Lookup) else last.weight.data
+        return last.weight.data.T if self.is_table else last.weight.data
+
+    @property
+    def is_table(self) -> bool:
+        """Whether each state has outputs of its own."""
+        return isinstance(self.layers[-1], Lookup)
 
     def features(self, inputs: Observations) -> th.Tensor:
         if self.extractor is None:
@@ -108,9 +113,9 @@ class Network(nn.Module):
         sequence: Any = self._modules["layers"]
         if type(self) is not Network or type(sequence) is not nn.Sequential:
             return None
-        if not (self.extractor is None or isinstance(self.extractor, FixedFeatures)):
+        if not (self.extractor is None or type(self.extractor).forward is FixedFeatures.forward):
             return None
-        if self._forward_hooks or sequence._forward_hooks:
+        if self._forward_hooks or self._forward_pre_hooks or sequence._forward_hooks or sequence._forward_pre_hooks:
             return None
         for module in sequence._modules.values():
             kind = type(module)

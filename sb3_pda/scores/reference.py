@@ -13,10 +13,10 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import obs_as_tensor
 
+from sb3_pda.observations import Observations, apply, count_rows
 from sb3_pda.prox.arrays import Array, as_numpy, like, refuse_export
 from sb3_pda.scores.codec import ActionCodec
 from sb3_pda.scores.head import Opinion
-from sb3_pda.scores.observations import Observations, apply, count_rows
 
 LEAST_PROBABILITY = 1e-12  # a zero would make the KL divergence infinite
 DEFAULT_STD = 0.5  # in half-widths, for a function that gives only a mean
@@ -48,7 +48,9 @@ def _load_policy(path: str) -> BasePolicy | BaseAlgorithm:
     import sb3_pda  # the algorithms import this module
 
     data, parameters, _ = load_from_zip_file(path, device="cpu")
-    assert data is not None
+    if data is None:  # what `policy.save` wrote
+        with th.random.fork_rng(devices=[]):
+            return sb3_pda.MlpPolicy.load(path, device="cpu")
     if "algorithm" in data:
         with th.random.fork_rng(devices=[]):
             return getattr(sb3_pda, data["algorithm"]).load(path, device="cpu", seed=None)
@@ -98,7 +100,7 @@ class Reference:
                     f"`{self.name}` gave probabilities that add up to {totals.flat[np.abs(totals - 1).argmax()]:g}. "
                     "Make those of each action factor sum to 1; for logits, take their softmax."
                 )
-        flat = np.log(np.maximum(probs, LEAST_PROBABILITY)), (mean - codec.center) / codec.half_width
+        flat = np.log(np.maximum(probs, LEAST_PROBABILITY)), codec.box_points(mean)
         return Opinion(*(like(part, model) for part in (*flat, np.log(std / codec.half_width))))
 
     def _ask(self, observations: Observations) -> list[np.ndarray]:

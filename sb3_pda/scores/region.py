@@ -8,7 +8,8 @@ import numpy as np
 from sb3_pda.prox import acfgm
 from sb3_pda.prox.arrays import as_numpy, clip
 from sb3_pda.prox.penalty import ActionPenalty
-from sb3_pda.prox.sets import ActionSet, project_box
+from sb3_pda.prox.projections import project_box
+from sb3_pda.prox.sets import ActionSet
 from sb3_pda.scores.codec import ActionCodec
 
 Objective = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -23,7 +24,9 @@ class Region:
         self.penalty = penalty
         self.dims = codec.n_continuous
         limit = np.finfo(np.float32).max
-        self.low, self.high = (np.clip(self._to_flat(bound), -limit, limit) for bound in (codec.low, codec.high))
+        self.low, self.high = (
+            np.clip(self.codec.box_points(bound), -limit, limit) for bound in (codec.low, codec.high)
+        )
         if action_set is not None:
             action_set.check(codec.low, codec.high)
 
@@ -33,10 +36,10 @@ class Region:
             return clip(points, self.low, self.high)
         codec, metric = self.codec, metric.astype(np.float64)
         metric = metric / (codec.half_width**2 if metric.ndim == 1 else np.outer(codec.half_width, codec.half_width))
-        problem = (self._to_values(points), metric, codec.low, codec.high)
+        problem = (self.codec.box_values(points), metric, codec.low, codec.high)
         if self.action_set is None:
-            return self._to_flat(project_box(*problem))
-        return self._to_flat(self.action_set.project(*problem, observations))
+            return self.codec.box_points(project_box(*problem))
+        return self.codec.box_points(self.action_set.project(*problem, observations))
 
     def minimize(
         self, objective: Objective, start: np.ndarray, weight: float, observations: Any, budget: tuple[int, float]
@@ -48,16 +51,10 @@ class Region:
             values, gradients = objective(points)
             if penalty is None:
                 return values, gradients
-            costs, slopes = penalty.values_and_gradients(self._to_values(points))
+            costs, slopes = penalty.values_and_gradients(self.codec.box_values(points))
             return values + weight * costs, gradients + weight * self.codec.half_width * slopes
 
         def project(points: np.ndarray) -> np.ndarray:
             return self.project(points, euclidean, observations)
 
         return acfgm.minimize(penalized, project(as_numpy(start).astype(np.float64)), project, *budget)
-
-    def _to_values(self, points: np.ndarray) -> np.ndarray:
-        return points * self.codec.half_width + self.codec.center
-
-    def _to_flat(self, values: np.ndarray) -> np.ndarray:
-        return (values - self.codec.center) / self.codec.half_width

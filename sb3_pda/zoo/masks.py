@@ -11,6 +11,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_pda.base import ScoreAlgorithm
+from sb3_pda.rollout.env_facts import has_masks
 
 
 class MaskedModel:
@@ -29,7 +30,7 @@ class MaskedModel:
 
 
 def _acting_in(env: VecEnv, model: Any) -> Any:
-    obeys = isinstance(model, ScoreAlgorithm) and model.policy.codec.choices and env.has_attr("action_masks")
+    obeys = isinstance(model, ScoreAlgorithm) and model.policy.codec.choices and has_masks(env)
     return MaskedModel(model, env) if obeys else model
 
 
@@ -42,7 +43,7 @@ def evaluating(callback_class: type) -> Callable[..., Any]:
 
     def build(eval_env: VecEnv, *args: Any, **kwargs: Any) -> Any:
         # The collector is fastest with callback classes that it knows.
-        return (MaskedEvaluation if eval_env.has_attr("action_masks") else callback_class)(eval_env, *args, **kwargs)
+        return (MaskedEvaluation if has_masks(eval_env) else callback_class)(eval_env, *args, **kwargs)
 
     return build
 

@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 import torch as th
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from tests.contract.support import VECTOR, Hooks, each_algorithm, noise, observations, same, small, weights
+import sb3_pda
+from tests.contract.support import VECTOR, Hooks, each_algorithm, noise, observations, same, small, tensors, weights
 
 pytestmark = each_algorithm
 
@@ -56,3 +58,35 @@ def test_batch_norm_and_dropout_are_live_in_updates_only(algorithm):
     model.policy.set_training_mode(True)
     first, second = (model.predict(observations(model), deterministic=True)[0] for _ in range(2))
     assert (first == second).all() and same(after, weights(norm))
+
+
+class Waves(sb3_pda.Identity):
+    def forward(self, observations):
+        return th.sin(3 * observations)
+
+
+def test_fixed_features_with_a_forward_of_their_own_act_as_they_train(algorithm):
+    settings = {"features_extractor_class": Waves}
+    model = small(algorithm, noise(action_space=VECTOR), "LinearPolicy", policy_kwargs=settings).learn(1)
+    assert isinstance(model.policy.score_net.extractor, Waves)
+    expected = model.policy.get_distribution(tensors(model)).mode().detach().clamp(-1, 1)
+    np.testing.assert_allclose(model.predict(observations(model), deterministic=True)[0], expected, atol=1e-5)
+
+
+class Normed(BaseFeaturesExtractor):
+    def __init__(self, space):
+        super().__init__(space, 3)
+        self.norm = th.nn.BatchNorm1d(3)
+
+    def forward(self, observations):
+        return self.norm(observations)
+
+
+def test_a_linear_policy_keeps_batch_norm_frozen(algorithm):
+    model = small(algorithm, noise(), "LinearPolicy", policy_kwargs={"features_extractor_class": Normed}).learn(1)
+    assert model.policy.features_extractor.norm.num_batches_tracked == 0
+
+
+def test_adam_takes_foreach(algorithm):
+    model = small(algorithm, noise(), policy_kwargs={"optimizer_kwargs": {"foreach": True}}).learn(1)
+    assert model.policy.critic_optimizer.defaults["foreach"] and model.policy.critic_optimizer.state

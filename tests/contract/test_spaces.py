@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -149,3 +150,9 @@ def test_normalised_integers_are_not_truncated(algorithm):
     model = small(algorithm, VecNormalize(noise(spaces.Box(-5, 5, (2,), np.int32)))).learn(1)
     stored = model.rollout_buffer.observations
     assert (stored != stored.round()).mean() > 0.9
+
+
+def test_a_state_beyond_the_space_is_named(algorithm):
+    env = gym.wrappers.TransformObservation(Noise(spaces.Discrete(5)), lambda state: 9, None)
+    with pytest.raises(ValueError, match="value 9, outside Discrete"):
+        small(algorithm, env).learn(1)

@@ -34,3 +34,18 @@ def test_steps_equal_those_of_autograd_and_the_optimizer(activation, indexed, ad
         optimizer.step()
     th.testing.assert_close(network.state_dict(), twin.state_dict(), atol=1e-5, rtol=1e-4)
     th.testing.assert_close(network.evaluate(inputs), twin(inputs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "register",
+    [
+        lambda network: network.register_forward_pre_hook,
+        lambda network: network.layers[2].register_full_backward_hook,
+        lambda network: network.layers[0].weight.register_hook,
+    ],
+)
+def test_hooks_are_called(register):
+    network, calls = Network([5, 8, 3], nn.Tanh, [1.0] * 3, False, orthogonal=False), []
+    register(network)(lambda *arguments: calls.append(1))
+    Descent(network, th.optim.Adam(network.parameters()), None).step(th.ones(4, 5), th.ones_like)
+    assert calls == [1]

@@ -8,7 +8,8 @@ import scipy.optimize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sb3_pda.prox.sets import Ball, Bounds, Budget, Projection, Simplex, project_box
+from sb3_pda.prox.projections import project_box
+from sb3_pda.prox.sets import Ball, Bounds, Budget, Projection, Simplex
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,7 +7,7 @@ import torch as th
 from stable_baselines3.common.callbacks import ConvertCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_pda import GPOMDP, REINFORCE, ActorCritic, EntropyBonus, LogHorizon, Phases, RewardToGo
 from sb3_pda.envs import FiniteMDP
@@ -169,3 +169,15 @@ def test_curiosity_changes_no_frozen_weights():
     model = REINFORCE("MlpPolicy", "MountainCar-v0", n_steps=1, seed=0)
     before = model.policy.score_net.layers[-1].requires_grad_(False).weight.clone()
     assert th.equal(model.learn(1).policy.score_net.layers[-1].weight, before)
+
+
+def test_both_sides_of_a_perturbation_have_one_unit_of_reward():
+    env = VecNormalize(make_vec_env("Pendulum-v1", 1, seed=0), clip_reward=np.inf)
+    model = REINFORCE("MlpPolicy", env, n_trajectories=1, estimator="zeroth_order", seed=0).learn(1)
+    plus, minus = (side.transitions.rewards.sum() / side.transitions.raw_rewards.sum() for side in model._batches)
+    assert plus == pytest.approx(minus)
+
+
+def test_a_start_policy_cannot_come_through_policy_kwargs():
+    with pytest.raises(ValueError, match="use PDA"):
+        REINFORCE("MlpPolicy", "Pendulum-v1", policy_kwargs={"start_policy": lambda obs: obs[:, :1]})

@@ -12,7 +12,7 @@ import torch as th
 from gymnasium import spaces
 
 from benchmarks.reach import Reach
-from sb3_pda import PDA, PMD, REINFORCE, LinearPolicy, MlpPolicy
+from sb3_pda import PDA, PMD, REINFORCE, KLPenalty, LinearPolicy, MlpPolicy
 from tests.robustness.small_models import ITERATION, each_algorithm, go_on, reloaded, same, small, state
 
 OBSERVATIONS = np.linspace(-1, 1, 33)[:, None]
@@ -178,3 +178,31 @@ def test_set_parameters_unpickles_only_tensors(tmp_path):
         th.save({"weight": Fraction(1, 3)}, member)
     with pytest.raises(ValueError, match="other objects among its weights"):
         small(PDA).set_parameters(path)
+
+
+def test_load_changes_the_penalty_but_never_the_actions():
+    plain = small(PDA, learning_rate=0.05).learn(2 * ITERATION)
+    tuned = small(PDA, regularizer=KLPenalty(plain, 0.1)).learn(ITERATION)
+    for model, regularizer in ((plain, KLPenalty(plain, 0.1)), (tuned, None), (tuned, KLPenalty(tuned, 1))):
+        actions = (
+            own.predict(OBSERVATIONS, deterministic=True)[0]
+            for own in (model, reloaded(model, regularizer=regularizer))
+        )
+        np.testing.assert_array_equal(*actions)
+
+
+def test_weights_that_add_to_a_start_policy_are_not_mixed_up_with_whole_ones():
+    plain = small(PDA)
+    started = small(PDA, start_policy=plain)
+    for model, other, start in ((plain, started, plain), (started, plain, None)):
+        with pytest.raises(ValueError, match="`start_policy`"):
+            reloaded(model, start_policy=start)
+        with pytest.raises(ValueError, match="`start_policy`"):
+            model.set_parameters(other.get_parameters())
+
+
+def test_a_default_that_was_changed_is_saved_and_the_others_are_worked_out_anew():
+    model = PDA("MlpPolicy", Reach().env(4))
+    model.gradient_steps = 7
+    loaded = reloaded(model, env=Reach().env(8))
+    assert (loaded.gradient_steps, loaded.n_steps) == (7, model.n_steps // 2)

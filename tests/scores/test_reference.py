@@ -53,3 +53,10 @@ def test_unusable_sources_are_refused(source, message, tmp_path):
         source = tmp_path / "dqn"
     with pytest.raises(ValueError, match=f"`start_policy`.*{message}"):
         PDA("MlpPolicy", env, start_policy=source)
+
+
+def test_starts_as_a_saved_policy(tmp_path):
+    env = Bandit(box(1), np.sum)
+    teacher = PDA("MlpPolicy", env, n_steps=32, seed=0).learn(32)
+    teacher.policy.save(tmp_path / "policy")
+    assert best_action(PDA("MlpPolicy", env, start_policy=tmp_path / "policy")) == pytest.approx(best_action(teacher))

@@ -6,7 +6,7 @@ import scipy.optimize
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from sb3_pda import PDA, PMD, ActionPenalty, Ball, Bounds, Budget, Euclidean, Projection, Simplex
 from tests.bandits import Bandit, best_action, box
@@ -85,3 +85,9 @@ def test_sets_see_raw_observations_under_vec_normalize(prox, tmp_path):
     with pytest.raises(ValueError, match="raw_observation"):
         model.predict(clipped)
     assert model.predict(clipped, deterministic=True, raw_observation=np.array([900.0]))[0] == pytest.approx(900)
+
+
+def test_a_set_that_reads_observations_refuses_frames_stacked_after_vec_normalize():
+    env = VecFrameStack(VecNormalize(make_vec_env("Pendulum-v1")), 2)
+    with pytest.raises(ValueError, match="apply it last"):
+        PDA("MlpPolicy", env, action_set=Projection(lambda action, observation: np.clip(action, -1, 1)))
