@@ -1,36 +1,39 @@
-"""
-Long runs and large sizes, with default settings: ``python -m benchmarks.endurance PART [--algorithms PDA ...]``.
+"""Long runs and large sizes, with default settings. Times are CPU seconds on one thread."""
 
-Each part and algorithm writes a result of its own. Times are CPU seconds on one thread.
-"""
-
-import argparse
 import io
 import json
 import multiprocessing
 import resource
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import psutil
 import torch as th
-from gymnasium import spaces
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import sb3_pda
-from benchmarks.job import EVALUATION_SEED, RESULTS, write_result
-from benchmarks.reach import Reach, with_late_feature, with_late_reward, with_states
+from benchmarks.job import EVALUATION_SEED, RESULTS, Call, finished
+from benchmarks.reach import (
+    Reach,
+    with_action_dims,
+    with_choices,
+    with_late_feature,
+    with_late_reward,
+    with_states,
+    with_values,
+)
 from benchmarks.tasks import make_task
 
 MIB = 2**20
 #: The full size, and the env of any size
 SIZES: dict[str, tuple[int, Callable[[int], Any]]] = {
     "envs": (1000, lambda n: Reach().env(n)),
-    "actions": (10_000, lambda n: Reach(actions=spaces.Discrete(n), push=lambda a: 2 * a[:, None] / n - 1).env()),
-    "observation values": (10_000, lambda n: Reach(observe=lambda x, steps: x * np.linspace(1, 2, n)).env()),
-    "action dimensions": (100, lambda n: Reach(actions=spaces.Box(-1, 1, (n,)), push=lambda a: a[:, :1]).env()),
+    "actions": (10_000, lambda n: with_choices(n).env()),
+    "observation values": (10_000, lambda n: with_values(n).env()),
+    "action dimensions": (100, lambda n: with_action_dims(n).env()),
     "states": (100_000, lambda n: with_states(n).env()),
     "states, LinearPolicy": (100_000, lambda n: with_states(n).env()),
 }
@@ -52,7 +55,6 @@ def watch(algorithm: Any, pieces: int, advance: Callable[[Any, int], Any]) -> li
         point = {"steps": model.num_timesteps, "updates": model._n_updates, "score": round(task.score(model), 4)}
         point |= {"std": float(f"{std.min():.3g}"), "ms per update": round(1e3 * seconds, 1)}
         points.append(point | {"MiB": round(psutil.Process().memory_info().rss / MIB, 1)})
-        print(points[-1], flush=True)
     return points
 
 
@@ -133,7 +135,7 @@ def resume(algorithm: Any, seeds: int) -> Any:
     return results
 
 
-#: The function, and what its amount counts by default
+#: The function, and its steps, calls, updates or seeds
 PARTS: dict[str, tuple[Callable[[Any, int], Any], int]] = {
     "long": (long_run, 10_000_000),
     "calls": (many_calls, 1000),
@@ -143,21 +145,22 @@ PARTS: dict[str, tuple[Callable[[Any, int], Any], int]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
-    parser.add_argument("--algorithms", nargs="+", default=["PDA", "PMD", "REINFORCE"])
-    parser.add_argument("--amount", type=int, help="steps (long), calls (calls), updates (sizes) or seeds")
-    arguments = parser.parse_args()
-    th.set_num_threads(1)
-    part, amount = PARTS[arguments.part]
-    amount = arguments.amount or amount
-    for name in arguments.algorithms:
-        path = RESULTS / "endurance" / f"{arguments.part}-{name}-{amount}.json"
-        if not path.exists():
-            write_result(path, {"result": part(getattr(sb3_pda, name), amount)})
-        print(name, json.dumps(json.loads(path.read_text())["result"]), flush=True)
+def measure(part: str, algorithm: str) -> dict[str, Any]:
+    function, amount = PARTS[part]
+    return {"result": function(getattr(sb3_pda, algorithm), amount)}
 
 
-if __name__ == "__main__":
-    main()
+SUITES = {
+    f"endurance-{part}": [
+        Call(RESULTS / "endurance" / f"{part}-{name}-{amount}.json", partial(measure, part, name))
+        for name in ("PDA", "PMD", "REINFORCE")
+    ]
+    for part, (_, amount) in PARTS.items()
+}
+
+
+def report() -> None:
+    for runs in SUITES.values():
+        for run in runs:
+            for result in finished([run]):
+                print(run.path.stem, json.dumps(result["result"]), end="\n\n")

@@ -6,18 +6,16 @@ python -m benchmarks.interfaces [SECTION ...]
 Thread settings stay as a user finds them. The env costs almost nothing, so the algorithms' own time shows.
 """
 
-import argparse
 import io
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
-from benchmarks.reach import Reach, with_states
+from benchmarks.reach import Reach, with_action_dims, with_actions, with_choices, with_states, with_values
 from benchmarks.timing import TRANSITIONS, Timed, learning, publish, race
 from sb3_pda import PDA, PMD, REINFORCE
 
@@ -25,27 +23,15 @@ ALGORITHMS = {"PDA": PDA, "PMD": PMD, "REINFORCE": REINFORCE, "SB3 PPO": PPO}
 ROUNDS = 3
 
 
-def first_of(actions: np.ndarray) -> np.ndarray:
-    return actions[:, :1]
-
-
-def choices(n: int) -> Reach:
-    return Reach(actions=spaces.Discrete(n), push=lambda actions: 2 * actions[:, None] / n - 1)
-
-
-def wide(values: int) -> Reach:
-    return Reach(observe=lambda positions, steps: positions * np.linspace(1, 2, values))
-
-
 #: The task, and what both sides' constructors get
 CASES: dict[str, tuple[Reach, dict]] = {
     "Box": (Reach(), {}),
-    "100 action dimensions": (Reach(actions=spaces.Box(-1, 1, (100,)), push=first_of), {}),
-    "3 actions": (choices(3), {}),
-    "2,000 actions": (choices(2000), {}),
-    "MultiDiscrete, 8 sizes": (Reach(actions=spaces.MultiDiscrete(range(2, 10)), push=first_of), {}),
-    "MultiBinary(20)": (Reach(actions=spaces.MultiBinary(20), push=first_of), {}),
-    "2,000 observation values": (wide(2000), {}),
+    "100 action dimensions": (with_action_dims(100), {}),
+    "3 actions": (with_choices(3), {}),
+    "2,000 actions": (with_choices(2000), {}),
+    "MultiDiscrete, 8 sizes": (with_actions(spaces.MultiDiscrete(range(2, 10))), {}),
+    "MultiBinary(20)": (with_actions(spaces.MultiBinary(20)), {}),
+    "2,000 observation values": (with_values(2000), {}),
     "2,000 states": (with_states(2000), {}),
     "layers of 512": (Reach(), {"policy_kwargs": {"net_arch": [512, 512]}}),
     "no hidden layer": (Reach(), {"policy_kwargs": {"net_arch": []}}),
@@ -114,12 +100,5 @@ def files():
 SECTIONS = {"learn": learn, "sample": sample, "files": files}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
-    for name in parser.parse_args().sections or SECTIONS:
-        publish(name, SECTIONS[name]())
-
-
 if __name__ == "__main__":
-    main()
+    publish(__doc__, SECTIONS)

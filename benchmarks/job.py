@@ -1,16 +1,16 @@
-"""One training run, and the result file that it writes."""
+"""Training runs, and the result files that they write."""
 
 import json
 import pkgutil
 import platform
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-import torch as th
 from cpuinfo import get_cpu_info
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize, sync_envs_normalization
@@ -19,6 +19,23 @@ from benchmarks.tasks import make_task
 
 RESULTS = Path(__file__).parent / "results"
 EVALUATION_SEED = 1_000_000
+
+
+class Run(Protocol):
+    """What ``benchmarks.run`` does, unless ``path`` exists."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def result(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Call:
+    """A run that is any function."""
+
+    path: Path
+    result: Callable[[], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +70,6 @@ class Job:
 
     def curve(self) -> list[dict[str, float]]:
         """Steps, seconds and mean return at each checkpoint. Seconds are CPU time on one thread, less evaluation."""
-        th.set_num_threads(1)
         env = make_task(self.task, self.agent.n_envs, self.seed)
         if self.agent.vec_normalize:
             env = VecNormalize(env)
@@ -68,9 +84,8 @@ class Job:
             points.append({"steps": model.num_timesteps, "seconds": round(seconds, 2), "return": round(score, 3)})
         return points
 
-    def run(self) -> "Job":
-        write_result(self.path, {**asdict(self), "curve": self.curve()})
-        return self
+    def result(self) -> dict[str, Any]:
+        return {**asdict(self), "curve": self.curve()}
 
     def _evaluate(self, model, episodes: int) -> float:
         env = make_task(self.task, 5, EVALUATION_SEED + 100 * self.seed)
@@ -78,6 +93,11 @@ class Job:
             env = VecNormalize(env, training=False, norm_reward=False)
             sync_envs_normalization(model.get_env(), env)
         return float(np.mean(evaluate_policy(model, env, episodes, return_episode_rewards=True)[0]))
+
+
+def finished(runs: Iterable[Run]) -> list[dict[str, Any]]:
+    """The results of those ``runs`` that have one."""
+    return [json.loads(run.path.read_text()) for run in runs if run.path.exists()]
 
 
 def write_result(path: Path, result: dict[str, Any]) -> None:

@@ -1,9 +1,5 @@
-"""Steps and seconds to a threshold on tasks with action masks, beside sb3-contrib's MaskablePPO.
+"""Steps and seconds to a threshold on tasks with action masks, beside sb3-contrib's MaskablePPO."""
 
-python -m benchmarks.masks [TASK ...]
-"""
-
-import sys
 from functools import partial
 
 import gymnasium as gym
@@ -28,8 +24,6 @@ AGENTS = [
     Agent("MaskablePPO", "sb3_contrib.MaskablePPO", {"n_steps": TRANSITIONS // 8}),
     Agent("PDA", "sb3_pda.PDA"),
 ]
-
-if __name__ == "__main__":
-    for goal in GOALS:
-        if goal.name in sys.argv[1:] or not sys.argv[1:]:
-            compare("masks", goal, AGENTS)
+PAIRS = [(goal, agent) for goal in GOALS for agent in AGENTS]
+SUITES = {"masks": [run for goal, agent in PAIRS for run in goal.runs("masks", agent)]}
+report = partial(compare, "masks", PAIRS)

@@ -1,7 +1,6 @@
-"""Learning from pixels and from a Dict, beside SB3's PPO with the same layers.
+"""Learning from pixels and from a Dict, beside SB3's PPO with the same layers."""
 
-python -m benchmarks.observations
-"""
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -54,8 +53,13 @@ GOALS = {
     "CnnPolicy": Goal("Catch", Catch, 0.9, 20_480, 100),
     "MultiInputPolicy": Goal("SplitCatch", SplitCatch, 0.8, 20_480, 100),
 }
-
-if __name__ == "__main__":
-    for policy, goal in GOALS.items():
-        ppo = Agent("PPO", "stable_baselines3.PPO", {"n_steps": TRANSITIONS // 8}, policy)
-        compare("observations", goal, [ppo, Agent("PDA", "sb3_pda.PDA", policy=policy)])
+PAIRS = [
+    (goal, agent)
+    for policy, goal in GOALS.items()
+    for agent in (
+        Agent("PPO", "stable_baselines3.PPO", {"n_steps": TRANSITIONS // 8}, policy),
+        Agent("PDA", "sb3_pda.PDA", policy=policy),
+    )
+]
+SUITES = {"observations": [run for goal, agent in PAIRS for run in goal.runs("observations", agent)]}
+report = partial(compare, "observations", PAIRS)

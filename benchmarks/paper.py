@@ -1,10 +1,5 @@
-"""The tasks of Ju & Lan, and others that need the settings of docs/paper.md. Finished runs are skipped.
+"""The tasks of Ju & Lan, and others that need the settings of docs/paper.md."""
 
-python -m benchmarks.paper [NAME ...]
-"""
-
-import argparse
-import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +12,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecEnv
 
-from benchmarks.job import EVALUATION_SEED, RESULTS, Agent, write_result
+from benchmarks.job import EVALUATION_SEED, RESULTS, Agent, Call, finished
+from benchmarks.tables import table
 from benchmarks.tasks import make_task
 from sb3_pda import BlowUpGuard, Monomials, Ramps
 from sb3_pda.envs import LQR, FiniteMDP, GridWorld
@@ -35,12 +31,17 @@ class Study:
     seeds: int
     measure: Callable[..., float]
 
-    def run(self, seed: int) -> dict[str, float]:
+    def runs(self) -> list[Call]:
+        name = self.agent.name
+        return [Call(RESULTS / "paper" / f"{name}-{seed}.json", partial(self.run, seed)) for seed in range(self.seeds)]
+
+    def run(self, seed: int) -> dict:
         model = self.agent.make(self.make_env(self.agent.n_envs, seed), seed)
         start = time.process_time()
         model.learn(self.steps - self.steps % (model.n_steps * model.n_envs))
         seconds = time.process_time() - start
-        return {"steps": model.num_timesteps, "seconds": round(seconds, 2), "value": float(self.measure(model))}
+        result = {"steps": model.num_timesteps, "seconds": round(seconds, 2), "value": float(self.measure(model))}
+        return {"settings": self.agent.settings, "seed": seed, **result}
 
 
 def ten_states(terminations: bool = False, scale: float = 1.0) -> FiniteMDP:
@@ -117,22 +118,12 @@ STUDIES = [
     on_task(Agent("mountain-car", "sb3_pda.PDA", {"noise_correlation": 0.9}), "MountainCarContinuous-v0", 50_000, 5),
     on_task(Agent("euclidean", "sb3_pda.PDA", {"prox": "euclidean"}), "InvertedPendulum-v5", 30_000, 3),
 ]
+SUITES = {"paper": [run for study in STUDIES for run in study.runs()]}
 
 
-def main() -> None:
-    studies = {study.agent.name: study for study in STUDIES}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", choices=[[], *studies], metavar="NAME", help=", ".join(studies))
-    th.set_num_threads(1)
-    for name in parser.parse_args().names or studies:
-        study = studies[name]
-        paths = [RESULTS / "paper" / f"{name}-{seed}.json" for seed in range(study.seeds)]
-        for seed, path in enumerate(paths):
-            if not path.exists():
-                write_result(path, {"settings": study.agent.settings, "seed": seed, **study.run(seed)})
-        values = [json.loads(path.read_text())["value"] for path in paths]
-        print(f"{name}: mean {np.mean(values):.5g}, from {min(values):.5g} to {max(values):.5g}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def report() -> None:
+    rows = []
+    for study in STUDIES:
+        values = [result["value"] for result in finished(study.runs())]
+        rows.append([study.agent.name, len(values), *(f"{of(values):.5g}" for of in (np.mean, min, max))])
+    table(["Study", "Seeds", "Mean", "Least", "Most"], rows)

@@ -12,8 +12,8 @@ import time
 
 import numpy as np
 
+from benchmarks import ONE_THREAD
 from benchmarks.job import RESULTS, write_result
-from benchmarks.run import ONE_THREAD
 from benchmarks.tasks import make_task
 from sb3_pda import PDA, distributed
 

@@ -140,3 +140,20 @@ def with_states(states: int) -> Reach:
         return np.rint((positions[:, 0] + 1) / 2 * (states - 1))
 
     return Reach(observe=observe, dtype=np.int64, states=states).finite()
+
+
+def with_values(values: int) -> Reach:
+    return Reach(observe=lambda positions, steps: positions * np.linspace(1, 2, values))
+
+
+def with_choices(choices: int) -> Reach:
+    return Reach(actions=spaces.Discrete(choices), push=lambda actions: 2 * actions[:, None] / choices - 1)
+
+
+def with_actions(space: spaces.Space) -> Reach:
+    """Only the first entry of an action moves the point."""
+    return Reach(actions=space, push=lambda actions: actions[:, :1])
+
+
+def with_action_dims(dims: int) -> Reach:
+    return with_actions(spaces.Box(-1, 1, (dims,)))

@@ -1,12 +1,7 @@
-"""Exact regret of tabular REINFORCE, and the log barrier against entropy against neither. Finished parts are skipped.
+"""Exact regret of tabular REINFORCE, and the log barrier against entropy against neither."""
 
-python -m benchmarks.regret
-"""
-
-import json
 import math
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +9,11 @@ import torch as th
 from matplotlib.figure import Figure
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from benchmarks.job import RESULTS, write_result
+from benchmarks.job import RESULTS, Call, finished
+from benchmarks.tables import PICTURES, table
 from sb3_pda import REINFORCE, EntropyBonus, LogBarrier, Phases
 from sb3_pda.envs import FiniteMDP
 
-PLOT = Path(__file__).parents[1] / "docs" / "img" / "regret.png"
 BATCH_SIZES, EPISODES = (1, 8, 64), 4096
 COMPARED_BATCH, COMPARED_EPISODES = 32, 2048
 STRONG = 30  # times the paper's λ
@@ -67,22 +62,18 @@ def gaps(family: Family, seed: int, batch: int, episodes: int, **settings) -> np
     return np.array([mdp.start @ (best - mdp.values(table, family.gamma)) for table in model.tables])
 
 
-def measure(name: str, family: Family, batch: int, episodes: int, **settings) -> dict:
+def measure(family: Family, batch: int, episodes: int, **settings) -> dict:
+    runs = np.array([gaps(family, seed, batch, episodes, **settings) for seed in family.seeds])
+    updates = np.unique(np.geomspace(1, runs.shape[1], 80).round().astype(int))
+    regret, last_decade = batch * runs.mean(axis=0).cumsum()[updates - 1], updates >= updates[-1] / 10
+    result = {"episodes": (batch * updates).tolist(), "regret": regret.round(2).tolist()}
+    result["exponent"] = round(np.polyfit(np.log(updates[last_decade]), np.log(regret[last_decade]), 1)[0], 3)
+    return result | {"final_gaps": (runs[:, -1] / runs[:, 0]).round(4).tolist()}
+
+
+def call(name: str, family: Family, batch: int, episodes: int, **settings) -> Call:
     path = RESULTS / "regret" / f"{family.name}-{name.replace(', ', '-').replace(' ', '-')}.json"
-    if not path.exists():
-        runs = np.array([gaps(family, seed, batch, episodes, **settings) for seed in family.seeds])
-        updates = np.unique(np.geomspace(1, runs.shape[1], 80).round().astype(int))
-        regret, last_decade = batch * runs.mean(axis=0).cumsum()[updates - 1], updates >= updates[-1] / 10
-        result = {"episodes": (batch * updates).tolist(), "regret": regret.round(2).tolist()}
-        result["exponent"] = round(np.polyfit(np.log(updates[last_decade]), np.log(regret[last_decade]), 1)[0], 3)
-        write_result(path, result | {"final_gaps": (runs[:, -1] / runs[:, 0]).round(4).tolist()})
-    result = json.loads(path.read_text())
-    final = np.array(result["final_gaps"])
-    print(
-        f"{family.name:7}{name:24} regret {result['regret'][-1]:7.0f}  exponent {result['exponent']:.2f}  final gap / "
-        f"uniform's: mean {final.mean():.3f}, worst {final.max():.3f}, over 0.5 in {(final > 0.5).sum()}/{len(final)}"
-    )
-    return result
+    return Call(path, partial(measure, family, batch, episodes, **settings))
 
 
 def regularizers(gamma: float) -> dict[str, dict]:
@@ -97,27 +88,32 @@ def regularizers(gamma: float) -> dict[str, dict]:
     }
 
 
-def main() -> None:
-    th.set_num_threads(1)
+def by_regularizer(family: Family) -> dict[str, Call]:
+    choices = regularizers(family.gamma).items()
+    return {name: call(name, family, COMPARED_BATCH, COMPARED_EPISODES, **settings) for name, settings in choices}
+
+
+PANELS = {
+    "Random MDPs, by batch size": {f"M = {batch}": call(f"M{batch}", RANDOM, batch, EPISODES) for batch in BATCH_SIZES},
+    f"Random MDPs, by regulariser (M = {COMPARED_BATCH})": by_regularizer(RANDOM),
+    f"Chain, by regulariser (M = {COMPARED_BATCH})": by_regularizer(CHAIN),
+}
+SUITES = {"regret": [run for runs in PANELS.values() for run in runs.values()]}
+
+
+def report() -> None:
     figure = Figure(figsize=(13, 4), layout="constrained")
-    by_batch, *compared = figure.subplots(1, 3)
-    for batch in BATCH_SIZES:
-        result = measure(f"M{batch}", RANDOM, batch, EPISODES)
-        by_batch.loglog(result["episodes"], result["regret"], label=f"M = {batch}, exponent {result['exponent']:.2f}")
-    ends = np.array([1, EPISODES])
-    by_batch.loglog(ends, 2 * ends ** (5 / 6), ":", color="gray", label="slope 5/6")
-    by_batch.set_title("Random MDPs, by batch size")
-    for axes, family, title in zip(compared, (RANDOM, CHAIN), ("Random MDPs", "Chain"), strict=True):
-        for name, settings in regularizers(family.gamma).items():
-            result = measure(name, family, COMPARED_BATCH, COMPARED_EPISODES, **settings)
+    for axes, (title, runs) in zip(figure.subplots(1, 3), PANELS.items(), strict=True):
+        rows = []
+        for name, result in zip(runs, finished(runs.values()), strict=True):
             axes.plot(result["episodes"], result["regret"], "--" if "neither" in name else "-", label=name)
-        axes.set_title(f"{title}, by regulariser (M = {COMPARED_BATCH})")
+            final = np.array(result["final_gaps"])
+            gaps = [f"{final.mean():.3f}", f"{final.max():.3f}", f"{(final > 0.5).sum()} of {len(final)}"]
+            rows.append([name, f"{result['regret'][-1]:.0f}", f"{result['exponent']:.2f}", *gaps])
+        table([title, "Regret", "Exponent", "Final gap, mean", "Final gap, worst", "Stuck"], rows)
+        axes.set(title=title, xlabel="episodes", ylabel="cumulative regret")
+    ends = np.array([1, EPISODES])
+    figure.axes[0].loglog(ends, 2 * ends ** (5 / 6), ":", color="gray", label="slope 5/6")
     for axes in figure.axes:
-        axes.set(xlabel="episodes", ylabel="cumulative regret")
         axes.legend(frameon=False)
-    PLOT.parent.mkdir(exist_ok=True)
-    figure.savefig(PLOT, dpi=90)
-
-
-if __name__ == "__main__":
-    main()
+    figure.savefig(PICTURES / "regret.png", dpi=90)

@@ -9,7 +9,6 @@ from benchmarks import ONE_THREAD
 
 os.environ.update(ONE_THREAD)  # before the libraries read it
 
-import argparse
 import time
 from functools import partial
 
@@ -18,12 +17,11 @@ import numpy as np
 import pdarl
 import sbx
 import stable_baselines3 as sb3
-import torch as th
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 import sb3_pda as ours
-from benchmarks.suites import MUJOCO
+from benchmarks.returns import MUJOCO
 from benchmarks.tasks import make_task
 from benchmarks.timing import TRANSITIONS, Timed, learning, publish, race
 
@@ -162,16 +160,7 @@ def predict():
 SECTIONS = {"defaults": defaults, "outside": outside, "features": features, "predict": predict}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
-    names = parser.parse_args().sections or SECTIONS
+if __name__ == "__main__":
     if hasattr(os, "sched_setaffinity"):  # JAX has no switch that keeps it to one thread
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    th.set_num_threads(1)
-    for name in names:
-        publish(name, SECTIONS[name]())
-
-
-if __name__ == "__main__":
-    main()
+    publish(__doc__, SECTIONS)

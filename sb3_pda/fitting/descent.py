@@ -98,10 +98,13 @@ class GradientFitter:
         self.batch_size = batch_size
         self.rng = rng
 
+    def minibatches(self, size: int, effort: float) -> th.Tensor:
+        draws = self.rng.integers(size, size=(math.ceil(effort * self.steps), self.batch_size))
+        return th.as_tensor(draws, device=self.network.matrix.device)
+
     def fit(self, problem: Regression, effort: float = 1.0) -> None:
-        draws = self.rng.integers(len(problem.targets), size=(math.ceil(effort * self.steps), self.batch_size))
         self.network.train()
-        for rows in th.as_tensor(draws, device=problem.targets.device):
+        for rows in self.minibatches(len(problem.targets), effort):
             inputs = apply(lambda x, rows=rows: x.index_select(0, rows), problem.inputs)
             self.descent.step(inputs, self._output_gradient(problem, rows))
         self.network.eval()

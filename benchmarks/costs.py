@@ -1,0 +1,151 @@
+"""The experiments of Ju & Lan under their protocol: the discounted cost of training episodes, against steps."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+
+from benchmarks.job import RESULTS, Agent, finished
+from benchmarks.returns import PDA, PMD, PPO, REINFORCE
+from benchmarks.tables import PICTURES, table
+from benchmarks.tasks import make_task
+from sb3_pda import RandomFourier
+
+GAMMA = 0.99
+POINTS = 10  # on each curve
+SEEDS, OFF_POLICY_SEEDS = 10, 3
+DQN = Agent("dqn", "stable_baselines3.DQN", n_envs=1)
+DDPG = Agent("ddpg", "stable_baselines3.DDPG", n_envs=1)
+COLOURS = {
+    name: f"C{index}"
+    for index, name in enumerate(("PDA", "PPO", "PDA, Tsallis", "PDA, linear", "PMD", "REINFORCE", "DQN", "DDPG"))
+}
+FOURIER = {"features_extractor_class": RandomFourier}
+
+
+class CostRecorder(VecEnvWrapper):
+    """Notes each episode's discounted cost, and the step at which it ended."""
+
+    def __init__(self, env: VecEnv) -> None:
+        super().__init__(env)
+        self.steps, self.episodes = 0, []
+
+    def reset(self):
+        self.costs, self.discounts = np.zeros(self.num_envs), np.ones(self.num_envs)
+        return self.venv.reset()
+
+    def step_wait(self):
+        _, rewards, dones, _ = result = self.venv.step_wait()
+        self.steps += self.num_envs
+        self.costs -= self.discounts * rewards
+        self.discounts *= GAMMA
+        if dones.any():
+            self.episodes += [(self.steps, cost) for cost in self.costs[dones]]
+            self.costs[dones], self.discounts[dones] = 0, 1
+        return result
+
+    def curve(self, checkpoints: np.ndarray) -> list[float]:
+        """The mean cost of the episodes that ended since the checkpoint before, or failing any, of the next to end."""
+        ends, costs = np.array(self.episodes).T
+        edges = np.searchsorted(ends, [0, *checkpoints], side="right")
+        starts = np.minimum(edges[:-1], len(costs) - 1)
+        return [costs[start : max(stop, start + 1)].mean() for start, stop in zip(starts, edges[1:], strict=True)]
+
+
+@dataclass(frozen=True)
+class CostRun:
+    agent: Agent
+    task: str
+    seed: int
+    steps: int
+
+    @property
+    def path(self) -> Path:
+        return RESULTS / "costs" / f"{self.task.split('/')[-1]}-{self.agent.name}-{self.steps}-{self.seed}.json"
+
+    @property
+    def checkpoints(self) -> np.ndarray:
+        return np.arange(1, POINTS + 1) * self.steps // POINTS
+
+    def result(self) -> dict[str, Any]:
+        recorder = CostRecorder(make_task(self.task, self.agent.n_envs, self.seed))
+        self.agent.make(VecNormalize(recorder) if self.agent.vec_normalize else recorder, self.seed).learn(self.steps)
+        return asdict(self) | {"costs": [float(f"{cost:.5g}") for cost in recorder.curve(self.checkpoints)]}
+
+
+@dataclass(frozen=True)
+class Task:
+    """``network_step`` and ``linear_step`` are the ``step_size`` of ``from_paper``."""
+
+    name: str
+    steps: int
+    network_step: float
+    linear_step: float
+    off_policy: Agent
+    off_policy_steps: int
+    scale: str = "linear"  # of the plot's costs
+
+    def agents(self) -> dict[str, Agent]:
+        finite = self.off_policy is DQN
+        variants = {"": {}} | ({", Tsallis": {"prox": "tsallis"}} if finite else {})
+        variants[", linear"] = {"policy_kwargs": FOURIER}
+        agents = {}
+        for variant, settings in variants.items():
+            linear, suffix = "policy_kwargs" in settings, variant.replace(", ", "-").lower()
+            ours = replace(PDA, name=f"pda{suffix}", settings=settings, policy="LinearPolicy" if linear else PDA.policy)
+            theirs = settings | {"step_size": self.linear_step if linear else self.network_step}
+            agents[f"PDA{variant}"] = ours
+            agents[f"from_paper{variant}"] = Agent(f"paper{suffix}", f"{PDA.build}.from_paper", theirs, ours.policy)
+        peers = {"PPO": PPO, self.off_policy.name.upper(): self.off_policy}
+        return agents | {"PMD": PMD, "REINFORCE": REINFORCE} | peers
+
+    def runs(self, agent: Agent) -> list[CostRun]:
+        seeds, steps = (OFF_POLICY_SEEDS, self.off_policy_steps) if agent is self.off_policy else (SEEDS, self.steps)
+        return [CostRun(agent, self.name, seed, steps) for seed in range(seeds)]
+
+
+# The step sizes are those of the authors' code. On the pendulum it has λ = 0, the limit of long steps.
+TASKS = {
+    "grid": Task("sb3_pda/GridWorld-v0", 100_000, 0.1, 0.01, DQN, 50_000),
+    "lander": Task("LunarLander-v3", 100_000, 1.0, 0.1, DQN, 50_000),
+    "pendulum": Task("InvertedPendulum-v5", 40_000, 1e4, 1e4, DDPG, 5000),
+    "lqr": Task("sb3_pda/LQR-v0", 80_000, 1e-4, 1e-4, DDPG, 5000, "log"),
+}
+SUITES = {
+    f"costs-{name}": sorted((run for agent in task.agents().values() for run in task.runs(agent)), key=lambda r: r.seed)
+    for name, task in TASKS.items()
+}
+
+
+def mean_and_margin(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Over the seeds on the first axis: the mean, and half the width of Student's 95% interval."""
+    return costs.mean(axis=0), stats.t.ppf(0.975, len(costs) - 1) * stats.sem(costs, axis=0)
+
+
+def report() -> None:
+    figure, rows = Figure(figsize=(14, 4.2), layout="constrained"), {}
+    for axes, (key, task) in zip(figure.subplots(1, len(TASKS)), TASKS.items(), strict=True):
+        for name, agent in task.agents().items():
+            runs = task.runs(agent)
+            costs = np.array([result["costs"] for result in finished(runs)])
+            if len(costs) < 2:
+                continue
+            mean, margin = mean_and_margin(costs)
+            steps, colour = runs[0].checkpoints / 1000, COLOURS[name.replace("from_paper", "PDA")]
+            axes.plot(steps, mean, "--" if "paper" in name else "-", color=colour, label=name)
+            axes.fill_between(
+                steps, np.maximum(mean - margin, costs.min(axis=0)), mean + margin, color=colour, alpha=0.12, lw=0
+            )
+            cell = f"{mean[-1]:.3g} ± {margin[-1]:.2g}"
+            rows.setdefault(name, {})[key] = cell if len(costs) == SEEDS else f"{cell} ({len(costs)} seeds)"
+        axes.set(title=task.name.split("/")[-1], xlabel="thousand steps", yscale=task.scale)
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("discounted cost")
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=len(lines), frameon=False, fontsize=9)
+    figure.savefig(PICTURES / "costs.png", dpi=90)
+    table(["Algorithm", *TASKS], [[name, *(row.get(key, "-") for key in TASKS)] for name, row in rows.items()])
