@@ -108,12 +108,13 @@ class Task:
         return [CostRun(agent, self.name, seed, steps) for seed in range(seeds)]
 
 
-# The step sizes are those of the authors' code. On the pendulum it has λ = 0, the limit of long steps.
+# The step sizes are those of the authors' code. On the pendulum it has λ = 0, the limit of long steps. It has no linear
+# scores for Box actions, so those two are the best of four on seed 100.
 TASKS = {
     "grid": Task("sb3_pda/GridWorld-v0", 100_000, 0.1, 0.01, DQN, 50_000),
     "lander": Task("LunarLander-v3", 100_000, 1.0, 0.1, DQN, 50_000),
-    "pendulum": Task("InvertedPendulum-v5", 40_000, 1e4, 1e4, DDPG, 5000),
-    "lqr": Task("sb3_pda/LQR-v0", 80_000, 1e-4, 1e-4, DDPG, 5000, "log"),
+    "pendulum": Task("InvertedPendulum-v5", 40_000, 1e4, 0.01, DDPG, 5000),
+    "lqr": Task("sb3_pda/LQR-v0", 80_000, 1e-4, 1e-10, DDPG, 5000, "log"),
 }
 SUITES = {
     f"costs-{name}": sorted((run for agent in task.agents().values() for run in task.runs(agent)), key=lambda r: r.seed)

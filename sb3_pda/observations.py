@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space, maybe_transpose
+from stable_baselines3.common.utils import obs_as_tensor
 
 Observations = Any  # an array or a tensor, or a dict of them, with the batch on the first axis
 
@@ -15,6 +17,11 @@ def apply(function: Callable[..., Any], *batches: Observations) -> Observations:
     if isinstance(batches[0], dict):
         return {key: function(*(batch[key] for batch in batches)) for key in batches[0]}
     return function(*batches)
+
+
+def as_tensors(batch: Observations, device: th.device) -> Observations:
+    """A copy, because a user's array may be read-only or reversed, and a user's module may write into its input."""
+    return obs_as_tensor(apply(np.array, batch), device)
 
 
 def named_arrays(batch: Observations) -> Any:
@@ -50,7 +57,7 @@ def as_batch(observation: Any, space: spaces.Space) -> tuple[Observations, bool]
     shape = space.shape
     if shape is None:
         return _dict_as_batch(observation, space)
-    values = np.array(observation)
+    values = np.asarray(observation)
     if shape not in (values.shape, values.shape[1:]) and values.ndim in (3, 4):
         values = maybe_transpose(values, space)
     if values.dtype.kind == "O" or shape not in (values.shape, values.shape[1:]):

@@ -8,7 +8,7 @@ import torch as th
 from torch import nn
 
 from sb3_pda import distributed
-from sb3_pda.prox.arrays import Array, Reader, as_numpy, cast, clip, like
+from sb3_pda.prox.arrays import Array, Reader, as_numpy, cast, clip_in_place, like
 
 CLIP = 10.0
 LARGEST_FOLD = 10.0  # a weight that grew more than this would saturate the network
@@ -77,7 +77,7 @@ class Standardizer(nn.Module):
         def standardize(observations: Array) -> Array:
             standard = observations.reshape(-1, size) - mean
             standard *= gain
-            return cast(standard if limit is None else clip(standard, -limit, limit), dtype)
+            return cast(standard if limit is None else clip_in_place(standard, -limit, limit), dtype)
 
         return standardize
 

@@ -43,6 +43,21 @@ def clip(array: Array, low: Any, high: Any) -> Array:
     return array.clamp(low, high) if isinstance(array, th.Tensor) else np.minimum(np.maximum(array, low), high)
 
 
+def clip_in_place(array: Array, low: float, high: float) -> Array:
+    if isinstance(array, th.Tensor):
+        return array.clamp_(low, high)
+    return np.minimum(np.maximum(array, low, out=array), high, out=array)
+
+
+def best(array: Array) -> Array:
+    """The argmax of the last axis. Over many pairs, a comparison is many times faster."""
+    return (
+        cast(array[..., 1] > array[..., 0], "int64")
+        if array.shape[-1] == 2 and array.shape[-2] > 1
+        else array.argmax(-1)
+    )
+
+
 def pick(array: Array, index: Array) -> Array:
     """``array[..., index[...]]``: one entry of the last axis for each of the others."""
     take = th.gather if isinstance(array, th.Tensor) else lambda x, axis, i: np.take_along_axis(x, i, axis)

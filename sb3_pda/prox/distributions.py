@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Protocol
 
-from sb3_pda.prox.arrays import Array, like, namespace, pick
+from sb3_pda.prox.arrays import Array, best, like, namespace, pick
 from sb3_pda.prox.maps import Entropy, SimplexProx, expectation, log_softmax
 
 LOG_2PI = math.log(2 * math.pi)
@@ -44,10 +44,10 @@ class Categorical:
 
     def sample(self, noise: Array) -> Array:
         # With Gumbel noise, the largest noisy logit is a draw, and nothing has to be normalised.
-        return (self.prox.logits(self.scores) + noise.reshape(self.scores.shape)).argmax(-1)
+        return best(self.prox.logits(self.scores) + noise.reshape(self.scores.shape))
 
     def mode(self) -> Array:
-        return self.scores.argmax(-1)
+        return best(self.scores)
 
     def log_prob(self, actions: Array) -> Array:
         return pick(self.log_probs, actions).sum(-1)

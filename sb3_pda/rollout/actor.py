@@ -8,7 +8,7 @@ import numpy as np
 import torch as th
 from stable_baselines3.common.utils import obs_as_tensor
 
-from sb3_pda.observations import Observations
+from sb3_pda.observations import Observations, as_tensors
 from sb3_pda.prox.arrays import as_numpy
 from sb3_pda.prox.distributions import Distribution
 from sb3_pda.rollout.checks import check_finite
@@ -73,7 +73,7 @@ class Actor:
         if forward is None:
 
             def evaluate(piece: Observations) -> th.Tensor:
-                return network.evaluate(self.policy.encode(obs_as_tensor(piece, self._device)))
+                return network.evaluate(self.policy.encode(as_tensors(piece, self._device)))
 
             return lambda obs: as_numpy(in_pieces(evaluate, obs, self.policy.encoder.rows_at_once))
         encode = self.policy.encoder.bind(as_numpy)
@@ -82,5 +82,5 @@ class Actor:
     @th.no_grad()
     def _ask_subclass(self, obs: Observations, context: Context, deterministic: bool) -> np.ndarray:
         masks = {} if context.masks is None else {"action_masks": context.masks}
-        values = self.policy._predict(obs_as_tensor(obs, self._device), deterministic, **masks)
+        values = self.policy._predict(as_tensors(obs, self._device), deterministic, **masks)
         return self.codec.from_values(as_numpy(values)).astype(np.float32 if self.codec.n_continuous else np.int64)

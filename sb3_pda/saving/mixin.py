@@ -16,7 +16,7 @@ from sb3_pda.ppo_arguments import refuse_unknown
 from sb3_pda.saving import plain_data
 from sb3_pda.saving.files import read_model, replacing
 from sb3_pda.saving.pickling import as_json
-from sb3_pda.saving.snapshot import Snapshot, uncompiled
+from sb3_pda.saving.snapshot import Snapshot, cloned, uncompiled
 from sb3_pda.signatures import constructor_arguments
 
 Self = TypeVar("Self", bound="SafelySaved")
@@ -113,7 +113,8 @@ class SafelySaved(OnPolicyAlgorithm):
     ) -> None:
         """Take over weights, statistics and counters, all or none. From a file, nothing but tensors is unpickled."""
         if isinstance(load_path_or_dict, dict):
-            parameters = copy.deepcopy(load_path_or_dict)  # an optimiser would share the other model's moments
+            # An optimiser would share the other model's moments.
+            parameters = {name: cloned(own) if "optimizer" in name else own for name, own in load_path_or_dict.items()}
         else:
             parameters = _read_tensors(load_path_or_dict)
         if "policy" in parameters:  # either model may keep a second iterate that the other does not

@@ -16,7 +16,7 @@ class Snapshot:
     def __init__(self, policies: Sequence[Any]) -> None:
         self.optimizers = [own for policy in policies for own in (policy.optimizer, policy.critic_optimizer)]
         self.copies = {x: x.data.clone() for policy in policies for x in (*policy.parameters(), *policy.buffers())}
-        self.states = [_copy(dict(optimizer.state)) for optimizer in self.optimizers]
+        self.states = [cloned(dict(optimizer.state)) for optimizer in self.optimizers]
         self.groups = [[dict(group) for group in optimizer.param_groups] for optimizer in self.optimizers]
 
     def restore(self) -> None:
@@ -26,7 +26,7 @@ class Snapshot:
             for optimizer, state, groups in zip(self.optimizers, self.states, self.groups, strict=True):
                 optimizer.param_groups = [dict(group) for group in groups]
                 optimizer.state.clear()
-                optimizer.state.update(_copy(state))
+                optimizer.state.update(cloned(state))
 
     def state_dict_of(self, owner: Any) -> dict[str, Any]:
         """The state dict that a policy or an optimiser had at the time of the snapshot. It changes neither."""
@@ -52,9 +52,9 @@ def uncompiled(module: Any) -> Any:
     return getattr(module, "_orig_mod", module)
 
 
-def _copy(value: Any) -> Any:
+def cloned(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
+        return {key: cloned(item) for key, item in value.items()}
     return value.clone() if isinstance(value, th.Tensor) else value
 
 

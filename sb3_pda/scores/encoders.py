@@ -16,7 +16,7 @@ from sb3_pda.observations import Observations, named_arrays
 from sb3_pda.prox.arrays import Array, Reader, as_is, cast, like, namespace, one_hot
 from sb3_pda.scores.head import consecutive
 
-CACHED_VALUES = 2**18  # a wide batch is encoded in pieces, whose float64 copies stay in the cache
+CACHED_VALUES = 2**16  # a wide batch is encoded in pieces, whose float64 copies stay in the cache
 
 
 class Encoder(nn.Module):

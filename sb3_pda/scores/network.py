@@ -157,7 +157,8 @@ class Network(nn.Module):
         """The outputs on a batch of any size, in pieces that stay in the cache."""
         layers = self.plain_layers()
         forward = self if layers is None else lambda piece: run_layers(layers, self.features(piece))[-1]
-        return in_pieces(forward, inputs, 256 if layers is None else 1024)
+        rows = 256 if layers is None else max(1024, 2**16 // max(max(layer.weight.shape) for layer in layers))
+        return in_pieces(forward, inputs, rows)
 
 
 def run_layers(layers: Sequence[Layer], x: th.Tensor) -> list[th.Tensor]:

@@ -87,7 +87,7 @@ class Reference:
         observations, codec = apply(as_numpy, observations), self.codec
         rows = count_rows(observations)
         pieces = [
-            self._ask(apply(lambda x, start=start: x[start : start + PIECE], observations))
+            self._ask(apply(lambda x, start=start: x[start : start + PIECE].copy(), observations))
             for start in range(0, rows, PIECE)
         ]
         probs, mean, std = (np.concatenate(column) for column in zip(*pieces, strict=True))

@@ -70,3 +70,12 @@ def test_evaluate_policy(algorithm):
     assert evaluate_policy(model.policy, noise(), 4)[0] == pytest.approx(np.mean(returns))
     with pytest.raises(AssertionError, match="threshold"):
         evaluate_policy(model, noise(), 2, reward_threshold=1e3)
+
+
+@pytest.mark.parametrize("rows", [3, 300])
+def test_a_read_only_reversed_batch_gives_the_same_actions(algorithm, rows):
+    model = small(algorithm, noise(action_space=spaces.MultiBinary(4))).learn(1)
+    obs = observations(model, rows)
+    obs.flags.writeable = False
+    expected = model.policy.scores(obs).reshape(rows, 4, 2).argmax(-1).numpy()
+    np.testing.assert_array_equal(model.predict(obs[::-1], deterministic=True)[0], expected[::-1])
