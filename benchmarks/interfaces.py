@@ -7,6 +7,7 @@ Thread settings stay as a user finds them. The env costs almost nothing, so the 
 """
 
 import io
+import tempfile
 from collections.abc import Callable
 from functools import partial
 
@@ -17,10 +18,12 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from benchmarks.reach import Reach, with_action_dims, with_actions, with_choices, with_states, with_values
 from benchmarks.timing import TRANSITIONS, Timed, learning, publish, race
+from benchmarks.zoo import command
 from sb3_pda import PDA, PMD, REINFORCE
 
 ALGORITHMS = {"PDA": PDA, "PMD": PMD, "REINFORCE": REINFORCE, "SB3 PPO": PPO}
 ROUNDS = 3
+ZOO_STEPS = 12_288  # whole rollouts for every entry
 
 
 #: The task, and what both sides' constructors get
@@ -74,7 +77,7 @@ def sample():
 
     def calls(algorithm, task: Reach, settings: dict, rows: int) -> Timed:
         model, obs = algorithm("MlpPolicy", task.env(8), **settings), task.env(rows).reset()
-        return lambda: sum(len(model.predict(obs)[0]) for _ in range(max(200 // rows, 1)))
+        return lambda: sum(len(model.predict(obs)[0]) for _ in range(max(200 // rows, 3)))
 
     for name, (task, settings) in CASES.items():
         for rows in (1, 10_000):
@@ -97,7 +100,22 @@ def files():
         yield f"{name}, load", contest(loads)
 
 
-SECTIONS = {"learn": learn, "sample": sample, "files": files}
+def zoo():
+    """Steps for each second of a whole command, with each algorithm's own entry, one evaluation and saving."""
+
+    def training(algorithm, task: str) -> Timed:
+        def run() -> int:
+            with tempfile.TemporaryDirectory() as folder:
+                command(algorithm.__name__, task, ZOO_STEPS, folder, "--seed=0", f"--eval-freq={ZOO_STEPS}")
+            return ZOO_STEPS
+
+        return run
+
+    for task in ("CartPole-v1", "Pendulum-v1", "Acrobot-v1"):
+        yield task, contest(partial(training, task=task))
+
+
+SECTIONS = {"learn": learn, "sample": sample, "files": files, "zoo": zoo}
 
 
 if __name__ == "__main__":

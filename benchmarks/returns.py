@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from benchmarks.job import Agent, Job, finished
-from benchmarks.tables import PICTURES, cell, number, span, table
+from benchmarks.tables import PICTURES, cell, span, table
 
 MUJOCO = ("Walker2d-v5", "Hopper-v5", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5")
 BESIDE_PPO = MUJOCO[:4]
@@ -95,7 +95,7 @@ def interquartile_mean(*tasks: np.ndarray) -> float:
 def aggregate_table() -> None:
     """Over all runs, each as a share of the published PPO's peak. The bootstrap draws seeds within each task."""
     rows = []
-    for agent, name in ((PDA, "PDA"), (PMD, "PMD"), (PPO, "SB3 PPO")):
+    for agent, name in ((PDA, "PDA"), (PMD, "PMD"), (PPO, "SB3 PPO"), (SBX, "SBX PPO")):
         shares, interval = [final(agent, task) / PUBLISHED[task][0] for task in BESIDE_PPO], "-"
         if min(map(len, shares)) > 1:
             drawn = stats.bootstrap(shares, interquartile_mean, method="percentile", random_state=0)
@@ -104,35 +104,54 @@ def aggregate_table() -> None:
     table(["Algorithm", "Seeds", "Interquartile mean", "95% interval"], rows)
 
 
+def first_reach(runs: np.ndarray, goal: float) -> tuple[float, float] | None:
+    """The steps and seconds at which the mean curve of ``runs`` first passes ``goal``, straight between checkpoints."""
+    curve = runs.mean(axis=0)
+    above = np.flatnonzero(curve[:, 2] >= goal)
+    if not above.size:
+        return None
+    around = curve[max(above[0] - 1, 0) : above[0] + 1]
+    steps, seconds = (float(np.interp(goal, around[:, 2], around[:, column])) for column in (0, 1))
+    return steps, seconds
+
+
 def published_table() -> None:
     rows = []
     for task, (ppo, sac) in PUBLISHED.items():
-        steps, _, mean = curves(PDA, task).mean(axis=0).T
-        reached = f"{steps[mean >= ppo][0]:,.0f}" if mean.max() >= ppo else "not reached"
-        rows.append([task, ppo, reached, sac, f"{mean[-1] / sac:.0%}", f"{mean[-1] / mean.max():.0%}"])
-    header = ["PPO's peak", "PDA's first checkpoint above it", "SAC", "PDA at 1M / SAC", "PDA's last / best checkpoint"]
-    table(["Task", *header], rows)
+        runs = curves(PDA, task)
+        reached, mean, last = first_reach(runs, ppo), runs[..., 2].mean(axis=0), runs[:, -1, 2]
+        shares = (mean[-1] / sac, mean[-1] / mean.max(), last.min() / np.median(last))
+        steps = f"{reached[0] / 1000:.0f}k" if reached else "not reached"
+        rows.append([task, ppo, steps, sac, *(f"{share:.0%}" for share in shares)])
+    header = ["PPO's peak", "PDA's steps to it", "SAC", "PDA at 1M / SAC", "Last / best checkpoint"]
+    table(["Task", *header, "Worst / median seed"], rows)
 
 
 def ppo_table() -> None:
-    rows = []
+    """A peer that never gets to the score counts with its whole run, which understates PDA's lead."""
+    rows, leads = [], []
     for task in BESIDE_PPO:
-        ours, (steps, seconds, goal) = curves(PDA, task).mean(axis=0), curves(PPO, task).mean(axis=0)[-1]
-        reached = ours[ours[:, 2] >= goal]
-        lead = (
-            [f"{reached[0, 0]:,.0f}", f"{steps / reached[0, 0]:.1f}x", f"{seconds / reached[0, 1]:.0f}x"]
-            if len(reached)
-            else ["not reached", "-", "-"]
-        )
-        rows.append([task, number(goal), *lead])
-    table(["Task", "PPO at 1M steps", "PDA's first checkpoint above it", "Fewer steps", "Fewer seconds"], rows)
+        steps, seconds, goal = curves(PPO, task).mean(axis=0)[-1]
+        ours, sbx = first_reach(curves(PDA, task), goal), curves(SBX, task)
+        if ours is None or not sbx.size:
+            rows.append([task, cell(final(PPO, task)), *"----"])
+            continue
+        theirs = first_reach(sbx, goal) or sbx.mean(axis=0)[-1]
+        leads.append([steps / ours[0], seconds / ours[1], theirs[1] / ours[1]])
+        effort = f"{ours[0] / 1000:.0f}k, {ours[1]:.0f} s"
+        rows.append([task, cell(final(PPO, task)), effort, *(f"{lead:.1f}x" for lead in leads[-1])])
+    if leads:
+        rows.append(["Geometric mean", "", "", *(f"{lead:.1f}x" for lead in stats.gmean(leads))])
+    table(
+        ["Task", "SB3 PPO at 1M", "PDA gets there in", "Fewer steps", "Fewer seconds", "Fewer seconds than SBX"], rows
+    )
 
 
 def picture() -> None:
     figure = Figure(figsize=(14, 5.2), layout="constrained")
     axes = figure.subplots(2, len(MUJOCO), sharey="col")
     for column, task in zip(axes.T, MUJOCO, strict=True):
-        for agent, name, colour in ((PDA, "PDA", "tab:blue"), (PPO, "SB3 PPO, 1 seed", "tab:orange")):
+        for agent, name, colour in ((PDA, "PDA", "tab:blue"), (PPO, "SB3 PPO", "tab:orange")):
             runs = curves(agent, task)
             if not runs.size:
                 continue
@@ -143,8 +162,7 @@ def picture() -> None:
                 axis.grid(alpha=0.3)
         for axis in column:
             axis.axhline(PUBLISHED[task][0], color="grey", ls=":", label="PPO's published peak")
-        seeds = len(curves(PDA, task))
-        column[0].set(title=f"{task}, {seeds} seeds", xlabel="million steps")
+        column[0].set(title=task, xlabel="million steps")
         column[1].set(xlabel="CPU seconds")
     for axis in axes[:, 0]:
         axis.set_ylabel("return")

@@ -1,5 +1,6 @@
 """The shipped zoo entries, trained through the command line, beside the zoo's own PPO."""
 
+import contextlib
 import tempfile
 import time
 from functools import partial
@@ -39,11 +40,17 @@ def steps_for(task: str) -> int:
     return min(PUBLISHED[task][1] // 2, MOST_STEPS)
 
 
+def command(algorithm: str, task: str, steps: int, folder: str, *flags: str) -> None:
+    """Run ``sb3_pda train`` in this process, without its printing."""
+    arguments = f"train --algo {algorithm.lower()} --env {task} -n {steps} --verbose 0".split()
+    with contextlib.redirect_stdout(None):
+        sb3_pda.zoo.main([*arguments, "-f", folder, *flags])
+
+
 def train(algorithm: str, task: str, seed: int = 0) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        flags = f"--algo {algorithm.lower()} --env {task} -n {steps_for(task)} --seed {seed} --eval-freq -1 --verbose 0"
         start = time.process_time()
-        sb3_pda.zoo.main(["train", *flags.split(), "-f", folder])
+        command(algorithm, task, steps_for(task), folder, f"--seed={seed}", "--eval-freq=-1")
         seconds = time.process_time() - start
         model = getattr(sb3_pda, algorithm).load(next(Path(folder).rglob(f"{task}.zip")))
     env = make_vec_env(task, 10, EVALUATION_SEED, env_kwargs={"render_mode": None})
