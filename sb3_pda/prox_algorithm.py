@@ -314,13 +314,16 @@ class ProxAlgorithm(ScoreAlgorithm):
         kl, had_start = self._regularizer.kl, vars(self).get("_has_start")
         if self.start_policy is not None:
             self.start_policy = freeze("start_policy", self.start_policy)
-        elif kl is not None and had_start is not False:
+        elif kl is not None and had_start is None:
             self.start_policy = kl.reference
         self._has_start = self.start_policy is not None
         if had_start not in (None, self._has_start):
+            saved, remedy = (
+                ("with", "Give `load` that one, or no keyword") if had_start else ("without", "Leave it out")
+            )
             raise ValueError(
-                f"The model was saved {'with' if had_start else 'without'} a `start_policy`, and its weights depend on "
-                "that. Leave it out of `load`. To start anew, pass the saved model as a new one's `start_policy`."
+                f"The model was saved {saved} a `start_policy`, and its weights depend on that. {remedy}. "
+                "To start anew, pass the saved model as a new one's `start_policy`."
             )
 
     def _fill_defaults(self) -> None:

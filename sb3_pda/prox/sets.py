@@ -1,5 +1,6 @@
 """Convex sets of actions. Each is intersected with the box of the action space."""
 
+import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -333,6 +334,7 @@ class Projection(ActionSet):
             return [()] * count
         if observations is None:
             raise ValueError(f"{self} depends on the observation, but `observations` is None. Pass one per point.")
+        observations = copy.deepcopy(observations)  # the function may write into them
         if isinstance(observations, dict):
             return [({key: batch[row] for key, batch in observations.items()},) for row in range(count)]
         return [(observation,) for observation in observations]

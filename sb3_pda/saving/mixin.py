@@ -101,7 +101,8 @@ class SafelySaved(OnPolicyAlgorithm):
             except (UserWarning, ImportError) as error:
                 raise ValueError(
                     f"{path} holds an object that cannot be rebuilt here. Import its module, or pass a "
-                    f"replacement as a keyword or in `custom_objects`. {error}"
+                    "replacement as a keyword or in `custom_objects`; a KLPenalty's reference is also the "
+                    f"`start_policy`. {error}"
                 ) from error
         given, saved = (plain_data.tuples_as_lists(plain_data.encode(x)) for x in (policy_kwargs, model.policy_kwargs))
         if given is not None and given != saved:

@@ -14,7 +14,7 @@ from torch import nn
 
 from sb3_pda.observations import has_image
 from sb3_pda.scores.encoders import ExtractorEncoder, FlatEncoder
-from sb3_pda.scores.features import FixedFeatures, Identity, Tabular
+from sb3_pda.scores.features import FixedFeatures, Identity
 from sb3_pda.scores.network import Network
 from sb3_pda.validation import integer
 
@@ -59,7 +59,11 @@ def build_network(
     orthogonal: bool,
 ) -> Network:
     """A network on the output of ``encoder``. It leaves out an extractor whose work the encoder has done."""
-    is_done = isinstance(encoder, FlatEncoder) and type(extractor) in (Identity, Tabular, *FLATTENERS)
+    kind = type(extractor)
+    only_flattens = kind in FLATTENERS or (
+        issubclass(kind, Identity) and (kind.forward, kind.bind) == (Identity.forward, Identity.bind)
+    )
+    is_done = isinstance(encoder, FlatEncoder) and only_flattens
     indexed = is_done and isinstance(encoder.parts.get(None), spaces.Discrete)
     network = Network([int(extractor.features_dim), *hidden, len(gains)], activation, gains, indexed, orthogonal)
     network.extractor = None if is_done else extractor

@@ -113,13 +113,14 @@ class Network(nn.Module):
         sequence: Any = self._modules["layers"]
         if type(self) is not Network or type(sequence) is not nn.Sequential:
             return None
-        if not (self.extractor is None or type(self.extractor).forward is FixedFeatures.forward):
+        extractor = self.extractor
+        if extractor is not None and (type(extractor).forward is not FixedFeatures.forward or _is_hooked(extractor)):
             return None
-        if self._forward_hooks or self._forward_pre_hooks or sequence._forward_hooks or sequence._forward_pre_hooks:
+        if _is_hooked(self) or _is_hooked(sequence):
             return None
         for module in sequence._modules.values():
             kind = type(module)
-            if module._forward_hooks or module._forward_pre_hooks:
+            if _is_hooked(module):
                 return None
             if (kind is nn.Linear or kind is Lookup) and module._parameters["bias"] is not None:
                 layers.append(Layer(module._parameters["weight"], module._parameters["bias"], kind is Lookup, None))
@@ -179,6 +180,10 @@ def in_pieces(function: Callable[[Observations], th.Tensor], inputs: Observation
         return function(inputs)
     pieces = (slice(start, start + size) for start in range(0, count_rows(inputs), size))
     return th.cat([function(apply(lambda x, piece=piece: x[piece], inputs)) for piece in pieces])
+
+
+def _is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
 def _unchanged(inputs: Observations) -> Observations:

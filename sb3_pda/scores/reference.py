@@ -15,6 +15,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_pda.observations import Observations, apply, count_rows
 from sb3_pda.prox.arrays import Array, as_numpy, like, refuse_export
+from sb3_pda.saving.snapshot import uncompiled
 from sb3_pda.scores.codec import ActionCodec
 from sb3_pda.scores.head import Opinion
 
@@ -31,6 +32,8 @@ def freeze(name: str, source: Any) -> Source:
         source = _load_policy(os.fspath(source))
     if isinstance(source, BaseAlgorithm):
         source = getattr(source, "output_policy", source.policy)
+    if isinstance(uncompiled(source), BasePolicy):
+        source = uncompiled(source)
     if isinstance(source, BasePolicy) and hasattr(source, "get_distribution"):
         # deepcopy fails on the distribution that an SB3 policy keeps from its last call.
         policy = cloudpickle.loads(cloudpickle.dumps(source)).cpu().eval().requires_grad_(False)

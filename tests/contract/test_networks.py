@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch as th
+from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
@@ -71,6 +72,21 @@ def test_fixed_features_with_a_forward_of_their_own_act_as_they_train(algorithm)
     assert isinstance(model.policy.score_net.extractor, Waves)
     expected = model.policy.get_distribution(tensors(model)).mode().detach().clamp(-1, 1)
     np.testing.assert_allclose(model.predict(observations(model), deterministic=True)[0], expected, atol=1e-5)
+
+
+def test_a_hook_on_fixed_features_acts_as_it_trains(algorithm):
+    settings = {"features_extractor_class": sb3_pda.Monomials}
+    model = small(algorithm, noise(action_space=VECTOR), "LinearPolicy", policy_kwargs=settings).learn(1)
+    model.policy.score_net.extractor.register_forward_hook(lambda module, inputs, features: -features)
+    model.learn(1)
+    expected = model.policy.get_distribution(tensors(model)).mode().detach().clamp(-1, 1)
+    np.testing.assert_allclose(model.predict(observations(model), deterministic=True)[0], expected, atol=1e-5)
+
+
+def test_a_subclass_of_tabular_is_still_a_table(algorithm):
+    settings = {"features_extractor_class": type("Mine", (sb3_pda.Tabular,), {})}
+    model = small(algorithm, noise(spaces.Discrete(5)), "LinearPolicy", policy_kwargs=settings).learn(1)
+    assert model.policy.score_net.is_table
 
 
 class Normed(BaseFeaturesExtractor):

@@ -18,5 +18,5 @@ def test_a_file_of_format_1_gives_its_actions_and_trains_on(name):
     for policy in (model.policy, MlpPolicy.load(FOLDER / f"{name}.policy", "cpu")):
         for key, values in behaviour(policy, task).items():
             np.testing.assert_allclose(values, expected[key], atol=1e-5, err_msg=key)
-    assert all(getattr(model, key) == settings[key] for key in settings.keys() - {"policy"})
+    assert all(getattr(model, key) == settings[key] for key in settings.keys() - {"policy", "start_policy"})
     assert go_on(model, 1).policy.running_sum.k == 11

@@ -4,7 +4,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3 import DQN, PPO
 
-from sb3_pda import PDA
+from sb3_pda import PDA, KLPenalty
 from tests.bandits import Bandit, best_action, box
 
 OBSERVATIONS = th.linspace(-1, 1, 5, dtype=th.float64)[:, None]
@@ -60,3 +60,18 @@ def test_starts_as_a_saved_policy(tmp_path):
     teacher = PDA("MlpPolicy", env, n_steps=32, seed=0).learn(32)
     teacher.policy.save(tmp_path / "policy")
     assert best_action(PDA("MlpPolicy", env, start_policy=tmp_path / "policy")) == pytest.approx(best_action(teacher))
+
+
+def test_a_compiled_model_is_a_start_like_any_other():
+    teacher = PDA("MlpPolicy", "Pendulum-v1", seed=0)
+    expected = teacher.predict(np.ones(3), deterministic=True)[0]
+    teacher.policy = th.compile(teacher.policy, backend="eager")
+    student = PDA("MlpPolicy", "Pendulum-v1", start_policy=teacher)
+    np.testing.assert_allclose(student.predict(np.ones(3), deterministic=True)[0], expected, atol=1e-6)
+
+
+def test_load_does_not_put_the_penalty_s_reference_in_the_place_of_the_start(tmp_path):
+    start, other = (PDA("MlpPolicy", "Pendulum-v1", seed=seed) for seed in range(2))
+    PDA("MlpPolicy", "Pendulum-v1", start_policy=start, regularizer=KLPenalty(other, 0.1)).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="saved with a `start_policy`"):
+        PDA.load(tmp_path / "model", start_policy=None)

@@ -87,6 +87,16 @@ def test_sets_see_raw_observations_under_vec_normalize(prox, tmp_path):
     assert model.predict(clipped, deterministic=True, raw_observation=np.array([900.0]))[0] == pytest.approx(900)
 
 
+def test_a_projection_that_writes_into_its_observation_leaves_the_callers_alone():
+    def scribble(action, observation):
+        observation[:] = 0
+        return np.clip(action, -1, 1)
+
+    observation = np.ones(3, np.float32)
+    PDA("MlpPolicy", "Pendulum-v1", action_set=Projection(scribble)).predict(observation)
+    assert observation.tolist() == [1, 1, 1]
+
+
 def test_a_set_that_reads_observations_refuses_frames_stacked_after_vec_normalize():
     env = VecFrameStack(VecNormalize(make_vec_env("Pendulum-v1")), 2)
     with pytest.raises(ValueError, match="apply it last"):

@@ -19,6 +19,7 @@ POSITIONS = np.linspace(-1, 1, 9)[:, None]
 MODELS = {
     "pda_box": (pda.PDA, Reach(), {"action_set": pda.Bounds(-0.2, 1), "step_rule": pda.Polynomial()}),
     "pda_linear": (pda.PDA, Reach(), {"policy": "LinearPolicy"}),
+    "pda_start": (pda.PDA, Reach(), {"start_policy": FOLDER / "pda_box.zip"}),
     "pmd_states": (pda.PMD, with_states(5), {"prox": pda.Tsallis(0.7), "step_size": "lin_2"}),
     "reinforce_finite": (pda.REINFORCE, Reach().finite(), {}),
 }
