@@ -14,7 +14,10 @@ CLIP_RANGE = 0.2
 
 
 class Clipped(sb3_pda.PDA):
-    """PDA's networks, critic, window and gradient steps, with PPO's clipped loss in place of the regression."""
+    """
+    PDA's networks, critic, window and gradient steps, with PPO's clipped loss in place of the regression. Older
+    rollouts count with the truncated importance weights that the critic gives them.
+    """
 
     def train(self) -> None:
         policy = self.policy
@@ -22,7 +25,8 @@ class Clipped(sb3_pda.PDA):
             batch = self._add_to_window(self._rollout)
             before = batch.tensor(batch.log_probs)
             _, effort = self._begin_step()
-            advantages = batch.tensor(self._scale(self._evaluate(batch, self._rewards(batch), effort))[0])
+            weights = np.exp(np.minimum(batch.log_probs - batch.transitions.log_probs, 0.0))
+            advantages = batch.tensor(weights * self._scale(self._evaluate(batch, self._rewards(batch), effort))[0])
             for rows in self._fitter(policy.score_net, self.gradient_steps).minibatches(len(before), effort):
                 with th.enable_grad():
                     distribution = policy.solve(policy.score_net(batch.inputs[rows]), batch.context)

@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import stable_baselines3 as sb3
+from gymnasium import spaces
 from matplotlib.figure import Figure
 from scipy import stats
+from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from benchmarks.job import RESULTS, Agent, finished
@@ -19,12 +22,22 @@ GAMMA = 0.99
 POINTS = 10  # on each curve
 SEEDS, OFF_POLICY_SEEDS = 10, 3
 DQN = Agent("dqn", "stable_baselines3.DQN", n_envs=1)
-DDPG = Agent("ddpg", "stable_baselines3.DDPG", n_envs=1)
-COLOURS = {
-    name: f"C{index}"
-    for index, name in enumerate(("PDA", "PPO", "PDA, Tsallis", "PDA, linear", "PMD", "REINFORCE", "DQN", "DDPG"))
-}
+DDPG = Agent("ddpg", "benchmarks.costs.exploring_ddpg", n_envs=1)
+PLAIN_PPO = replace(PPO, name="ppo-plain", vec_normalize=False)
+WIDEST_BOX = 10.0  # for DDPG. The LQR's optimal controls stay well inside it.
+NAMES = ("PDA", "PPO", "PDA, Tsallis", "PDA, linear", "PMD", "REINFORCE", "DQN", "DDPG", "PPO, plain")
+COLOURS = {name: f"C{index}" for index, name in enumerate(NAMES)}
 FOURIER = {"features_extractor_class": RandomFourier}
+# κ is the authors'. Their SGD hardly fits the small directions of 100 features, so an exact fit needs a strong ridge.
+PAPER_FOURIER = FOURIER | {"features_extractor_kwargs": {"kappa": 1.0}, "ridge": 0.1}
+
+
+def exploring_ddpg(policy: str, env: VecEnv, seed: int) -> sb3.DDPG:
+    """With the noise of the authors' code. DDPG spreads its actions over the whole box, and the LQR's is ±1e9."""
+    box = env.action_space
+    env.action_space = spaces.Box(box.low.clip(min=-WIDEST_BOX), box.high.clip(max=WIDEST_BOX), dtype=box.dtype)
+    noise = NormalActionNoise(np.zeros(box.shape), np.full(box.shape, 0.1))
+    return sb3.DDPG(policy, env, action_noise=noise, seed=seed)
 
 
 class CostRecorder(VecEnvWrapper):
@@ -88,6 +101,7 @@ class Task:
     off_policy: Agent
     off_policy_steps: int
     scale: str = "linear"  # of the plot's costs
+    more_peers: tuple[tuple[str, Agent], ...] = ()
 
     def agents(self) -> dict[str, Agent]:
         finite = self.off_policy is DQN
@@ -98,9 +112,11 @@ class Task:
             linear, suffix = "policy_kwargs" in settings, variant.replace(", ", "-").lower()
             ours = replace(PDA, name=f"pda{suffix}", settings=settings, policy="LinearPolicy" if linear else PDA.policy)
             theirs = settings | {"step_size": self.linear_step if linear else self.network_step}
+            if linear and finite:
+                theirs["policy_kwargs"] = PAPER_FOURIER
             agents[f"PDA{variant}"] = ours
             agents[f"from_paper{variant}"] = Agent(f"paper{suffix}", f"{PDA.build}.from_paper", theirs, ours.policy)
-        peers = {"PPO": PPO, self.off_policy.name.upper(): self.off_policy}
+        peers = {"PPO": PPO, **dict(self.more_peers), self.off_policy.name.upper(): self.off_policy}
         return agents | {"PMD": PMD, "REINFORCE": REINFORCE} | peers
 
     def runs(self, agent: Agent) -> list[CostRun]:
@@ -111,10 +127,10 @@ class Task:
 # The step sizes are those of the authors' code. On the pendulum it has λ = 0, the limit of long steps. It has no linear
 # scores for Box actions, so those two are the best of four on seed 100.
 TASKS = {
-    "grid": Task("sb3_pda/GridWorld-v0", 100_000, 0.1, 0.01, DQN, 50_000),
+    "grid": Task("sb3_pda/GridWorld-v0", 100_000, 0.1, 0.01, DQN, 50_000, more_peers=(("PPO, plain", PLAIN_PPO),)),
     "lander": Task("LunarLander-v3", 100_000, 1.0, 0.1, DQN, 50_000),
-    "pendulum": Task("InvertedPendulum-v5", 40_000, 1e4, 0.01, DDPG, 5000),
-    "lqr": Task("sb3_pda/LQR-v0", 80_000, 1e-4, 1e-10, DDPG, 5000, "log"),
+    "pendulum": Task("InvertedPendulum-v5", 40_000, 1e4, 0.01, DDPG, 8000),
+    "lqr": Task("sb3_pda/LQR-v0", 80_000, 1e-4, 1e-10, DDPG, 8000, "log"),
 }
 SUITES = {
     f"costs-{name}": sorted((run for agent in task.agents().values() for run in task.runs(agent)), key=lambda r: r.seed)
@@ -138,11 +154,9 @@ def report() -> None:
             mean, margin = mean_and_margin(costs)
             steps, colour = runs[0].checkpoints / 1000, COLOURS[name.replace("from_paper", "PDA")]
             axes.plot(steps, mean, "--" if "paper" in name else "-", color=colour, label=name)
-            axes.fill_between(
-                steps, np.maximum(mean - margin, costs.min(axis=0)), mean + margin, color=colour, alpha=0.12, lw=0
-            )
-            cell = f"{mean[-1]:.3g} ± {margin[-1]:.2g}"
-            rows.setdefault(name, {})[key] = cell if len(costs) == SEEDS else f"{cell} ({len(costs)} seeds)"
+            axes.fill_between(steps, mean - margin, mean + margin, color=colour, alpha=0.12, lw=0)
+            budget = "" if runs[0].steps == task.steps else f" at {steps[-1]:.0f}k"
+            rows.setdefault(name, {})[key] = f"{mean[-1]:.3g} ± {float(f'{margin[-1]:.2g}'):g}{budget}"
         axes.set(title=task.name.split("/")[-1], xlabel="thousand steps", yscale=task.scale)
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("discounted cost")

@@ -153,7 +153,7 @@ def measure(part: str, algorithm: str) -> dict[str, Any]:
 SUITES = {
     f"endurance-{part}": [
         Call(RESULTS / "endurance" / f"{part}-{name}-{amount}.json", partial(measure, part, name))
-        for name in ("PDA", "PMD", "REINFORCE")
+        for name in (("PDA", "REINFORCE") if part == "sizes" else ("PDA", "PMD", "REINFORCE"))
     ]
     for part, (_, amount) in PARTS.items()
 }

@@ -107,5 +107,5 @@ def write_result(path: Path, result: dict[str, Any]) -> None:
     machine |= {package: version(package) for package in packages}
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps({**result, "machine": machine}, default=repr) + "\n")
+    partial.write_text(json.dumps({**result, "machine": machine}, default=repr, allow_nan=False) + "\n")
     partial.replace(path)

@@ -104,15 +104,17 @@ def aggregate_table() -> None:
     table(["Algorithm", "Seeds", "Interquartile mean", "95% interval"], rows)
 
 
-def first_reach(runs: np.ndarray, goal: float) -> tuple[float, float] | None:
-    """The steps and seconds at which the mean curve of ``runs`` first passes ``goal``, straight between checkpoints."""
+def first_reach(runs: np.ndarray, goal: float) -> np.ndarray:
+    """
+    The steps and seconds at which the mean curve of ``runs`` first passes ``goal``, straight between checkpoints.
+    They are NaN if it never does.
+    """
     curve = runs.mean(axis=0)
     above = np.flatnonzero(curve[:, 2] >= goal)
     if not above.size:
-        return None
+        return np.full(2, np.nan)
     around = curve[max(above[0] - 1, 0) : above[0] + 1]
-    steps, seconds = (float(np.interp(goal, around[:, 2], around[:, column])) for column in (0, 1))
-    return steps, seconds
+    return np.array([np.interp(goal, around[:, 2], around[:, column]) for column in (0, 1)])
 
 
 def published_table() -> None:
@@ -121,30 +123,25 @@ def published_table() -> None:
         runs = curves(PDA, task)
         reached, mean, last = first_reach(runs, ppo), runs[..., 2].mean(axis=0), runs[:, -1, 2]
         shares = (mean[-1] / sac, mean[-1] / mean.max(), last.min() / np.median(last))
-        steps = f"{reached[0] / 1000:.0f}k" if reached else "not reached"
-        rows.append([task, ppo, steps, sac, *(f"{share:.0%}" for share in shares)])
+        rows.append([task, ppo, f"{reached[0] / 1000:.0f}k", sac, *(f"{share:.0%}" for share in shares)])
     header = ["PPO's peak", "PDA's steps to it", "SAC", "PDA at 1M / SAC", "Last / best checkpoint"]
     table(["Task", *header, "Worst / median seed"], rows)
 
 
 def ppo_table() -> None:
-    """A peer that never gets to the score counts with its whole run, which understates PDA's lead."""
+    """How many times more the peers spend than PDA to get to PPO's last score. SBX's whole run counts if it fails."""
     rows, leads = [], []
     for task in BESIDE_PPO:
-        steps, seconds, goal = curves(PPO, task).mean(axis=0)[-1]
-        ours, sbx = first_reach(curves(PDA, task), goal), curves(SBX, task)
-        if ours is None or not sbx.size:
-            rows.append([task, cell(final(PPO, task)), *"----"])
-            continue
-        theirs = first_reach(sbx, goal) or sbx.mean(axis=0)[-1]
-        leads.append([steps / ours[0], seconds / ours[1], theirs[1] / ours[1]])
-        effort = f"{ours[0] / 1000:.0f}k, {ours[1]:.0f} s"
-        rows.append([task, cell(final(PPO, task)), effort, *(f"{lead:.1f}x" for lead in leads[-1])])
-    if leads:
-        rows.append(["Geometric mean", "", "", *(f"{lead:.1f}x" for lead in stats.gmean(leads))])
-    table(
-        ["Task", "SB3 PPO at 1M", "PDA gets there in", "Fewer steps", "Fewer seconds", "Fewer seconds than SBX"], rows
-    )
+        *whole_run, goal = curves(PPO, task).mean(axis=0)[-1]
+        ours, ppo, sbx = (first_reach(curves(agent, task), goal) for agent in (PDA, PPO, SBX))
+        sbx = np.fmin(sbx, curves(SBX, task).mean(axis=0)[-1, :2])
+        leads.append((np.array([whole_run, ppo, sbx]) / ours).ravel())
+        rows.append([task, cell(final(PPO, task)), cell(final(SBX, task)), f"{ours[0] / 1000:.0f}k, {ours[1]:.0f} s"])
+    rows.append(["Geometric mean", "", "", ""])
+    for row, lead in zip(rows, [*leads, stats.gmean(leads)], strict=True):
+        row += [f"{steps:.1f}x, {seconds:.1f}x" for steps, seconds in lead.reshape(-1, 2)]
+    peers = ["SB3's whole run", "SB3's first time", "SBX's first time"]
+    table(["Task", "SB3 PPO at 1M", "SBX PPO at 1M", "PDA gets to SB3's in", *peers], rows)
 
 
 def picture() -> None:

@@ -13,8 +13,8 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks.job import EVALUATION_SEED, RESULTS, Agent, Call, finished
 from benchmarks.tables import table
+from benchmarks.timing import TRANSITIONS
 
-TRANSITIONS = 2048  # in each update of every agent
 SEEDS = (0, 1, 2)
 
 

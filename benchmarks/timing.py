@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.job import RESULTS, write_result
 from benchmarks.tables import table
 
-TRANSITIONS = 2048
+TRANSITIONS = 2048  # in each update of every agent
 ROUNDS = 5  # the sides take turns, and each reports its median
 
 Timed = Callable[[], int]  # does some work, and returns how many steps or calls that was

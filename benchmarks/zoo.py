@@ -33,7 +33,7 @@ PUBLISHED = {
     "Ant-v5": (1327, 1_000_000),
     "BipedalWalker-v3": (288, 5_000_000),
 }
-MOST_STEPS = 500_000
+MOST_STEPS = 1_000_000
 
 
 def steps_for(task: str) -> int:

@@ -27,7 +27,8 @@ def test_the_band_is_students():
     assert mean_and_margin(np.array([1.0, 2.0, 3.0])) == pytest.approx((2, 4.3027 / np.sqrt(3)), abs=1e-4)
 
 
-@pytest.mark.parametrize(("goal", "expected"), [(0, (100, 1)), (20, (150, 2)), (35, (375, 8)), (41, None)])
+@pytest.mark.parametrize(("goal", "expected"), [(0, (100, 1)), (20, (150, 2)), (35, (375, 8)), (41, (np.nan,) * 2)])
 def test_a_score_is_reached_where_the_mean_curve_first_crosses_it(goal, expected):
     mean = np.array([[100, 1, 10], [200, 3, 30], [300, 5, 20], [400, 9, 40]])
-    assert first_reach(np.array([mean + np.array([0, 0, 5]), mean - np.array([0, 0, 5])]), goal) == expected
+    runs = np.array([mean + np.array([0, 0, 5]), mean - np.array([0, 0, 5])])
+    np.testing.assert_allclose(first_reach(runs, goal), expected)

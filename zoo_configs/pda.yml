@@ -28,7 +28,8 @@ Acrobot-v1:
 
 Pendulum-v1:
   <<: *default
-  n_timesteps: !!float 2e5
+  n_timesteps: !!float 1e5
+  gamma: 0.98  # tuned for PDA: a swing pays off within 50 steps
 
 MountainCar-v0:
   <<: *default
