@@ -67,6 +67,7 @@ Taxi-v3: *taxi
 LunarLander-v3:
   <<: *default
   n_timesteps: !!float 3e5
+  step_size: 0.3  # tuned: PMD never forgets an early mistake
 
 LunarLanderContinuous-v3:
   <<: *default
@@ -131,6 +132,8 @@ Swimmer-v5: &swimmer
   <<: *default
   n_timesteps: !!float 1e6
   gamma: 0.9999  # a stroke pays off hundreds of steps later
+  gae_lambda: 0.98  # tuned, with the step: otherwise most seeds settle on a short stroke
+  step_size: 0.3
 Swimmer-v4: *swimmer
 
 Humanoid-v5: &humanoid
