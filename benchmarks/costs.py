@@ -138,29 +138,30 @@ SUITES = {
 }
 
 
-def mean_and_margin(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Over the seeds on the first axis: the mean, and half the width of Student's 95% interval."""
-    return costs.mean(axis=0), stats.t.ppf(0.975, len(costs) - 1) * stats.sem(costs, axis=0)
+def mean_and_band(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean over the seeds on the first axis, and its 95% interval. Student's would make the LQR's negative."""
+    low, high = stats.bootstrap([costs], np.mean, method="percentile", random_state=0).confidence_interval
+    return costs.mean(axis=0), low, high
 
 
 def report() -> None:
-    figure, rows = Figure(figsize=(14, 4.2), layout="constrained"), {}
+    figure, rows = Figure(figsize=(14, 5), layout="constrained"), {}
     for axes, (key, task) in zip(figure.subplots(1, len(TASKS)), TASKS.items(), strict=True):
         for name, agent in task.agents().items():
             runs = task.runs(agent)
             costs = np.array([result["costs"] for result in finished(runs)])
             if len(costs) < 2:
                 continue
-            mean, margin = mean_and_margin(costs)
+            mean, low, high = mean_and_band(costs)
             steps, colour = runs[0].checkpoints / 1000, COLOURS[name.replace("from_paper", "PDA")]
             axes.plot(steps, mean, "--" if "paper" in name else "-", color=colour, label=name)
-            axes.fill_between(steps, mean - margin, mean + margin, color=colour, alpha=0.12, lw=0)
+            axes.fill_between(steps, low, high, color=colour, alpha=0.12, lw=0)
             budget = "" if runs[0].steps == task.steps else f" at {steps[-1]:.0f}k"
-            rows.setdefault(name, {})[key] = f"{mean[-1]:.3g} ± {float(f'{margin[-1]:.2g}'):g}{budget}"
+            rows.setdefault(name, {})[key] = f"{mean[-1]:.3g} ({low[-1]:.3g} to {high[-1]:.3g}){budget}"
         axes.set(title=task.name.split("/")[-1], xlabel="thousand steps", yscale=task.scale)
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("discounted cost")
     lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
-    figure.legend(lines.values(), lines, loc="outside upper center", ncols=len(lines), frameon=False, fontsize=9)
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=6, frameon=False)
     figure.savefig(PICTURES / "costs.png", dpi=90)
     table(["Algorithm", *TASKS], [[name, *(row.get(key, "-") for key in TASKS)] for name, row in rows.items()])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.env_util import make_vec_env
 
-from benchmarks.costs import CostRecorder, mean_and_margin
+from benchmarks.costs import CostRecorder, mean_and_band
 from benchmarks.returns import first_reach
 
 
@@ -23,8 +23,9 @@ def test_a_stretch_in_which_no_episode_ends_takes_the_next_one():
     assert recorder.curve(np.array([10, 20, 30, 40])) == [2, 7, 8, 9]
 
 
-def test_the_band_is_students():
-    assert mean_and_margin(np.array([1.0, 2.0, 3.0])) == pytest.approx((2, 4.3027 / np.sqrt(3)), abs=1e-4)
+def test_the_band_of_many_seeds_is_the_normal_one():
+    costs = np.tile([-1.0, 1.0], 200)  # the mean has a standard error of 1/20
+    assert mean_and_band(costs) == pytest.approx((0, -1.96 / 20, 1.96 / 20), abs=0.006)
 
 
 @pytest.mark.parametrize(("goal", "expected"), [(0, (100, 1)), (20, (150, 2)), (35, (375, 8)), (41, (np.nan,) * 2)])
