@@ -25,8 +25,8 @@ class Clipped(sb3_pda.PDA):
             batch = self._add_to_window(self._rollout)
             before = batch.tensor(batch.log_probs)
             _, effort = self._begin_step()
-            weights = np.exp(np.minimum(batch.log_probs - batch.transitions.log_probs, 0.0))
-            advantages = batch.tensor(weights * self._scale(self._evaluate(batch, self._rewards(batch), effort))[0])
+            labels = self._evaluate(batch, self._rewards(batch), effort)
+            advantages = batch.tensor(batch.importance_weights * self._scale(labels)[0])
             for rows in self._fitter(policy.score_net, self.gradient_steps).minibatches(len(before), effort):
                 with th.enable_grad():
                     distribution = policy.solve(policy.score_net(batch.inputs[rows]), batch.context)

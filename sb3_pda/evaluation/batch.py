@@ -53,6 +53,11 @@ class Batch:
     def log_probs(self) -> np.ndarray:
         return self.numbers(self.distribution.log_prob(self.actions))
 
+    @cached_property
+    def importance_weights(self) -> np.ndarray:
+        """min(1, π_k/π_behaviour) of each action."""
+        return np.exp(np.minimum(self.log_probs - self.transitions.log_probs, 0.0))
+
     def context_of(self, rows: Any) -> Context:
         return Context(*(rows_of(part, rows) for part in self.context))
 

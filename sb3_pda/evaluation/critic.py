@@ -33,7 +33,7 @@ def evaluate(
     :param newest: How many of the last steps are new. Only they move the value statistics.
     """
     transitions, scale = batch.transitions, batch.policy.value_scale
-    ratios = np.exp(np.minimum(batch.log_probs - transitions.log_probs, 0.0))
+    ratios = batch.importance_weights
 
     def label() -> Labels:
         values, final_values = batch.values()
