@@ -123,7 +123,8 @@ def published_table() -> None:
         runs = curves(PDA, task)
         reached, mean, last = first_reach(runs, ppo), runs[..., 2].mean(axis=0), runs[:, -1, 2]
         shares = (mean[-1] / sac, mean[-1] / mean.max(), last.min() / np.median(last))
-        rows.append([task, ppo, f"{reached[0] / 1000:.0f}k", sac, *(f"{share:.0%}" for share in shares)])
+        steps = "not reached" if np.isnan(reached[0]) else f"{reached[0] / 1000:.0f}k"
+        rows.append([task, ppo, steps, sac, *(f"{share:.0%}" for share in shares)])
     header = ["PPO's peak", "PDA's steps to it", "SAC", "PDA at 1M / SAC", "Last / best checkpoint"]
     table(["Task", *header, "Worst / median seed"], rows)
 
